@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import openpyxl
 
 from benchmarks.timing import Failed, expect
 
@@ -54,6 +55,24 @@ class Table(NamedTuple):
 
     def check(self, folder: Path, form: str) -> None:
         check_rows(folder, form, self.query)
+
+
+def write_workbook(table: Table, path: Path) -> None:
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for row in (list(table.types), *sql(table.query)):
+        sheet.append(row)
+    book.save(path)
+
+
+def write_xml(table: Table, path: Path, as_attributes: bool = False, prefix: str = "") -> None:
+    """A `row` element for each row, inside `rows`. `prefix` is a namespace's, with its colon."""
+    cell = """' {0}="' || {0} || '"'""" if as_attributes else f"'<{prefix}{{0}}>' || {{0}} || '</{prefix}{{0}}>'"
+    cells = " || ".join(map(cell.format, table.types))
+    row = f"'<row' || {cells} || '/>'" if as_attributes else f"'<{prefix}row>' || {cells} || '</{prefix}row>'"
+    namespace = f' xmlns:{prefix[:-1]}="urn:rows"' if prefix else ""
+    lines = "\n".join(line for (line,) in sql(f"SELECT {row} FROM ({table.query})"))
+    path.write_text(f"<{prefix}rows{namespace}>\n{lines}\n</{prefix}rows>\n")
 
 
 def cached(cache_folder: Path, name: str, recipe: object, write: Callable[[Path], object]) -> Path:
