@@ -21,6 +21,12 @@ def missing(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed; tests/run installs it")
 
 
+def slow():
+    """Skips a test whose server only `tests/run-slow` installs."""
+    if not os.environ.get("HEADRACE_TEST_SLOW"):
+        pytest.skip("tests/run-slow runs this test")
+
+
 def program(name, *folders):
     """The path of a program, from PATH, the test tools or the given folders."""
     places = [os.environ["PATH"], TOOLS / "bin", TOOLS / "node_modules" / ".bin", "/usr/sbin", *folders]

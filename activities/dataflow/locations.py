@@ -89,6 +89,8 @@ def _inline(options: Inline) -> tuple[str, Json]:
         return "RestResource", {"relativeUrl": options.entity}
     if options.format in FILE_FORMATS:
         return FILE_FORMATS[options.format], _file_properties(options)
+    if isinstance(options, models.TableSource) and options.format == "dynamicsformat":
+        return "DynamicsEntity", {"entityName": options.entity}
     # The tables of all database engines share one model.
     return "AzureSqlTable", {"schema": options.schema_name, "table": options.table_name}
 

@@ -141,7 +141,7 @@ def _responses(pages: Iterator[tuple[pa.RecordBatch, Mapping[str, str]]]) -> Bat
 def query_settings(step: FlowStep, options: TableSource) -> Json:
     """A database source's options as a Copy's `source`."""
     settings: Json = {"isolationLevel": options.isolation_level.replace("_", "").replace("NONE", "")}
-    if options.format == "query" or (options.query and "format" not in step.options):
+    if options.format == "query" or (options.query and step.written("format") in (None, "dynamicsformat")):
         settings["sqlReaderQuery"] = options.query
     elif options.format == "procedure":
         settings["sqlReaderStoredProcedureName"] = ".".join(filter(None, (options.schema_name, options.procedure_name)))

@@ -61,7 +61,8 @@ def storage_kind(step: FlowStep, factory: Factory) -> str:
         return "files"
     service = factory.find("linkedService", str(step.entry["linkedService"].get("referenceName")))
     connector = service and catalog.connector(service.type)
-    if written in ("table", "query", "procedure") and (not connector or connector.kind == "database"):
+    is_entity = written == "dynamicsformat" and step.kind == "source"
+    if (is_entity or written in ("table", "query", "procedure")) and (not connector or connector.kind == "database"):
         return "database"
     raise FlowError(f"the inline format '{written}' is not supported.")
 

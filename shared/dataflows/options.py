@@ -232,8 +232,9 @@ class FileSink(Sink):
 
 
 class TableSource(Source):
-    accepted = ("batchSize", "staged", "partitionColumn")
-    format: Literal["table", "query", "procedure"] = "table"
+    accepted = ("batchSize", "staged", "partitionColumn", "baseUrl")
+    format: Literal["table", "query", "procedure", "dynamicsformat"] = "table"
+    entity: str = ""  # an inline Dynamics dataset's table
     query: str = ""
     procedure_name: str = ""
     inputs: dict[str, Any] = {}

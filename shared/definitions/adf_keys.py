@@ -33,7 +33,7 @@ LACKING: dict[str, tuple[str, ...]] = dict.fromkeys(_COMPLETE.split(), ()) | {
     "LegacyFileDataset": ("tablerootlocation",),
     "LegacyFormat": ("deserializer", "serializer"),
     "Lookup": ("treatdecimalasstring",),
-    "StoreReadSettings": ("additionalcolumns", "distcpsettings", "listafter", "listbefore"),
+    "StoreReadSettings": ("additionalcolumns", "listafter", "listbefore"),
     "StoreWriteSettings": ("expirydatetime",),
     "TableSource": ("querytimeout",),
     "_PackageLocation": ("typeproperties",),

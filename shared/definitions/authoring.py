@@ -169,7 +169,13 @@ def endpoint(factory: Factory, end: End, side: Side, name: str, usual_format: st
 
 def _connector(service: Resource) -> FileConnector | DatabaseConnector | None:
     connector = catalog.connector(service.type)
+    if isinstance(connector, DatabaseConnector) and not catalog.dataset_type(_table_type(service)):
+        return None  # it has objects or entities in place of tables
     return connector if isinstance(connector, FileConnector | DatabaseConnector) and not connector.local_only else None
+
+
+def _table_type(service: Resource) -> str:
+    return f"{_DATASET_STEMS.get(service.type, service.type)}Table"
 
 
 def format_name(dataset: Resource) -> str:
@@ -234,7 +240,7 @@ def _table(service: Resource, connector: DatabaseConnector, end: End, side: Side
     schema, _, table = end.location.rpartition(".")
     whole = not connector.has_schemas or re.search(r'["`\[]|\..*\.', end.location)
     properties = {"tableName": end.location} if whole else {"schema": schema, "table": table}
-    return f"{_DATASET_STEMS.get(service.type, service.type)}Table", _literals(properties)
+    return _table_type(service), _literals(properties)
 
 
 def _settings(dataset: Resource, service: Resource, end: End, side: Side, wildcards: Json) -> Json:

@@ -34,6 +34,10 @@ def _check_side(inspection: Inspection, activity: Json, side: str, dataset: Reso
         inspection.error(f"typeProperties.{side}", problem)
     if opens is None:
         inspection.error(f"typeProperties.{side}", f"dataset '{dataset.name}' ({dataset.type}) cannot be a {side}.")
+    elif side == "sink" and entry.writes_only_locally and not inspection.local:
+        inspection.error(
+            "typeProperties.sink", f"dataset '{dataset.name}' ({dataset.type}) is a sink only under --local."
+        )
     elif isinstance(written, dict):
         inspection.settings(f"typeProperties.{side}", model, written)
         model.inspect(inspection, f"typeProperties.{side}", written)

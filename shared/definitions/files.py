@@ -52,7 +52,8 @@ class LegacyFileDataset(LegacyDataset):
 
 
 class StoreReadSettings(Settings):
-    accepted = ("type", "disableMetricsCollection")
+    # DistCp would have a Hadoop cluster copy the same files.
+    accepted = ("type", "disableMetricsCollection", "distcpSettings")
     disable_chunking: bool = False
     recursive: bool | None = None
     wildcard_folder_path: str = ""
@@ -74,7 +75,7 @@ class StoreReadSettings(Settings):
 
 
 class FileSourceSettings(SourceSettings):
-    accepted = ("requestInterval",)
+    accepted = ("requestInterval", "distcpSettings")
     store_settings: StoreReadSettings | None = None
     format_settings: Json = {}
     # Legacy sources, such as BlobSource, have these in place of the two above.

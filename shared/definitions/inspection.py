@@ -14,6 +14,7 @@ class Inspection(Protocol):
     """
 
     factory: Factory
+    local: bool  # whether stand-ins replace the linked services
 
     def error(self, path: str, message: str) -> None: ...
 

@@ -80,6 +80,13 @@ class Ftp(Settings):
     enable_server_certificate_validation: bool = True
 
 
+class Hdfs(Settings):
+    accepted = ("encryptedCredential",)
+    url: str = ""
+    authentication_type: Literal["Anonymous"] = "Anonymous"
+    user_name: str = ""
+
+
 class TableDataset(Settings):
     table_name: str
 

@@ -70,11 +70,12 @@ def _stand_in(entry: Connector) -> str:
     return "environment variables" if isinstance(entry, VaultConnector) else _STAND_INS[entry.stand_in]
 
 
+def _writes(entry: DatasetType) -> str:
+    return "only under `--local`" if entry.writes_only_locally else "yes" if entry.sink else "no"
+
+
 def _dataset_table(title: str, datasets: dict[str, DatasetType]) -> str:
-    rows = (
-        (name, "yes" if entry.source else "no", "yes" if entry.sink else "no", _tested(entry))
-        for name, entry in datasets.items()
-    )
+    rows = ((name, "yes" if entry.source else "no", _writes(entry), _tested(entry)) for name, entry in datasets.items())
     return _table(title, ("Dataset type", "Read", "Write", "Tested against"), rows)
 
 

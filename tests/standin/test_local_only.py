@@ -106,13 +106,13 @@ def test_a_sink_makes_its_table(lab, service, dataset, properties, writing, rows
 
 def test_a_file_store_is_a_folder_and_only_under_local(lab):
     lab.file("old/in/a.csv", "id\n1\n")
-    location = {"type": "HdfsLocation", "folderPath": "in", "fileName": "a.csv"}
-    source = lab.dataset("d", "DelimitedText", lab.service("old", "Hdfs"), {"location": location})
+    location = {"type": "AzureDataLakeStoreLocation", "folderPath": "in", "fileName": "a.csv"}
+    source = lab.dataset("d", "DelimitedText", lab.service("old", "AzureDataLakeStore"), {"location": location})
     assert lab.run([copy(source, csv(lab, "out/a.csv", firstRowAsHeader=False))])["status"] == "Succeeded"
     assert lines(tree(lab, "out")["a.csv"]) == ["id", "1"]
     real = cli("run", lab.factory, "main", "--home", lab.home)
     assert real.code == 2
-    assert "'Hdfs' is not supported. It has a stand-in under --local." in real.err
+    assert "Gen2, the type AzureBlobFS. It has a stand-in under --local." in real.err
 
 
 def test_every_data_connector_of_microsofts_schema_has_a_stand_in():

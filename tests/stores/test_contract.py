@@ -62,9 +62,8 @@ def files(store, folder, **options):
     return sorted(entry.path[len(folder) + 1 :] for entry in store.list(folder, **options) if not entry.is_folder)
 
 
-def test_lists_and_describes(place):
+def test_lists_and_describes(place, odd="a é+&%20#'=.csv"):
     store, top = place
-    odd = "a é+&%20#'=.csv"
     for path in ("a.csv", odd, "b.csv", "ab/c.csv", "ab/d/e.csv"):
         store.put(f"{top}/{path}", path.encode())
     store.put(f"{top}/empty", b"")

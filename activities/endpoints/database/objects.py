@@ -1,4 +1,4 @@
-"""Opens the stand-in of a connector that Headrace cannot reach, by putting its settings as those of a table."""
+"""Opens the stand-in of a connector that has no tables or cannot be reached, as a table."""
 
 import re
 from collections.abc import Iterator
@@ -11,9 +11,11 @@ from activities.endpoints.database.session import place_of
 from activities.endpoints.database.writing import DatabaseSink
 from shared.connections.resolver import Dataset
 from shared.databases.dialects import ODBC
+from shared.definitions.catalog.entries import DatabaseConnector
 from shared.definitions.databases.objects import ObjectDataset, ObjectSink, ObjectSource
 from shared.definitions.databases.tables import UpsertSettings
 from shared.definitions.settings import Json, read
+from shared.errors import CannotRunHere
 
 _SAP_OPERATORS = {"EQ": "=", "NE": "<>", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
 _PARTITION_HOOK = re.compile(r"\?(?:Adf(?:Hash|Range)|SapHanaDynamicRange)PartitionCondition", re.I)
@@ -40,6 +42,14 @@ def sink(call: Call, dataset: Dataset, written: Json) -> DatabaseSink:
     if settings.external_id_field_name:
         settings.upsert_settings = UpsertSettings([settings.external_id_field_name])
     return DatabaseSink(call, dataset, replace(settings, table_option="autoCreate"))
+
+
+def stand_in_sink(call: Call, dataset: Dataset, written: Json) -> DatabaseSink:
+    """For a connector that is only a source. An override may still point the dataset at a database that takes rows."""
+    service = dataset.service
+    if not service.local and isinstance(service.entry, DatabaseConnector) and not service.entry.writable:
+        raise CannotRunHere(f"Linked service '{service.name}' ({service.type}) is a sink only under --local.")
+    return sink(call, dataset, written)
 
 
 def _selection(dataset: Dataset, settings: ObjectSource) -> str:

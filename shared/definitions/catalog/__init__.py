@@ -10,7 +10,7 @@ from shared.definitions.catalog.entries import ActivityType, Connector, DatasetT
 from shared.definitions.catalog.plugins import Installed, load_plugins
 
 # Searched in order and imported on demand, so the commonest come first and a small run starts sooner.
-_MODULES = ("control", "copy", "stores", "databases", "web", "jobs", "dataflows", "mongodb")
+_MODULES = ("control", "copy", "stores", "databases", "web", "jobs", "dataflows", "mongodb", "odata")
 # Types that will never run, with what to use instead.
 RETIRED = dict.fromkeys(
     ("DataLakeAnalyticsU-SQL", "AzureDataLakeAnalytics"),
@@ -19,6 +19,9 @@ RETIRED = dict.fromkeys(
     ("AzureMLBatchExecution", "AzureMLUpdateResource", "AzureML"),
     "Microsoft retired Machine Learning Studio (classic) in August 2024. "
     "Use Azure Machine Learning, through the AzureMLExecutePipeline activity.",
+)
+RETIRED["AzureDataLakeStore"] = (
+    "Microsoft retired Data Lake Storage Gen1 in February 2024. Use Data Lake Storage Gen2, the type AzureBlobFS."
 )
 E = TypeVar("E")
 

@@ -165,6 +165,7 @@ class DatasetType(TypeEntry, frozen=True):
     service: str = ""  # the type of linked service that it usually names
     format: str = ""  # of files: a key of FORMATS, or empty for a legacy type, whose `format` property tells
     writes_json: bool = False  # as a source, it goes with a Binary sink, whose files are then JSON Lines
+    writes_only_locally: bool = False  # only its stand-in can be a sink
     keeps_seven_digits: bool = False  # as a sink, it always stores a time to 100 ns
 
     @property

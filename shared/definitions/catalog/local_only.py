@@ -34,15 +34,15 @@ _SERVICES: dict[Engine, str] = {
     "postgresql": "Greenplum Netezza Vertica",
     "soql": "Salesforce SalesforceV2 SalesforceServiceCloud SalesforceServiceCloudV2",
     "odbc": """
-        AmazonMWS AppFigures Asana AzureDataExplorer AzureSearch Cassandra CommonDataServiceForApps Concur Couchbase
-        Dataworld Drill Dynamics DynamicsAX DynamicsCrm Eloqua GoogleAdWords GoogleSheets HBase Hubspot Informix Jira
-        Magento Marketo MongoDb OData Office365 OracleServiceCloud Paypal Phoenix Presto Quickbase QuickBooks Responsys
+        AmazonMWS AppFigures Asana AzureDataExplorer AzureSearch Cassandra Concur Couchbase
+        Dataworld Drill Eloqua GoogleAdWords GoogleSheets HBase Hubspot Informix Jira
+        Magento Marketo MongoDb Office365 OracleServiceCloud Paypal Phoenix Presto Quickbase QuickBooks Responsys
         SalesforceMarketingCloud SapBW SapCloudForCustomer SapEcc SapHana SapOdp SapOpenHub SapTable ServiceNow
-        ServiceNowV2 SharePointOnlineList Shopify Smartsheet Square TeamDesk Twilio Web Xero Zendesk Zoho
+        ServiceNowV2 Shopify Smartsheet Square TeamDesk Twilio Web Xero Zendesk Zoho
     """,
 }
 # With what a dataset's location calls the top folder.
-_STORES = {"AzureDataLakeStore": "", "Hdfs": "", "OracleCloudStorage": "bucketName"}
+_STORES = {"AzureDataLakeStore": "", "OracleCloudStorage": "bucketName"}
 # A dataset type's name is that of its linked service type, with one of these endings.
 _ENDINGS = {
     "Table": "AzureDataExplorer Cassandra Couchbase Db2 Drill Greenplum Informix MicrosoftAccess Netezza Office365 "
@@ -53,8 +53,7 @@ _ENDINGS = {
         SalesforceServiceCloud SalesforceServiceCloudV2 SalesforceV2 ServiceNow ServiceNowV2 Shopify Spark Square Xero
         Zoho
     """,
-    "Resource": "DynamicsAX OData SapCloudForCustomer SapEcc SapOdp SapTable SharePointOnlineList",
-    "Entity": "CommonDataServiceForApps Dynamics DynamicsCrm",
+    "Resource": "SapCloudForCustomer SapEcc SapOdp SapTable",
 }
 _DATASETS = {service + ending: service for ending, services in _ENDINGS.items() for service in services.split()} | {
     "AzureDatabricksDeltaLakeDataset": "AzureDatabricksDeltaLake",

@@ -9,12 +9,12 @@ from shared.modules import deferred
 
 if TYPE_CHECKING:
     from activities.endpoints import table
-    from shared.stores import connect, ftp, s3, sftp
+    from shared.stores import connect, ftp, hdfs, s3, sftp
     from shared.stores.azure import connect as blob
     from shared.stores.azure import files
 else:
     [table] = deferred("activities.endpoints", "table")
-    connect, ftp, s3, sftp = deferred("shared.stores", "connect", "ftp", "s3", "sftp")
+    connect, ftp, hdfs, s3, sftp = deferred("shared.stores", "connect", "ftp", "hdfs", "s3", "sftp")
     blob, files = deferred("shared.stores.azure", "connect", "files")
 
 _AMAZON = partial(s3.connect, default_url="https://s3.amazonaws.com")
@@ -55,6 +55,7 @@ TYPES = Plugin(
         ),
         "Sftp": FileConnector(stores.Sftp, sftp.connect, tested_against="OpenSSH"),
         "FtpServer": FileConnector(stores.Ftp, ftp.connect, writable=False, tested_against="pyftpdlib"),
+        "Hdfs": FileConnector(stores.Hdfs, hdfs.connect, writable=False, tested_against="Hadoop 2.7, without Kerberos"),
         "AzureTableStorage": DocumentConnector(stores.Storage, tested_against="Azurite"),
     },
     datasets={
