@@ -1,4 +1,4 @@
-"""Listing, setting and resetting the watermarks of incremental copies."""
+"""Listing, setting, resetting and confirming the watermarks of incremental copies."""
 
 from datetime import datetime
 
@@ -7,7 +7,7 @@ from api.queries import Page
 from shared.errors import UsageError
 from shared.runs.records import Record
 from shared.runs.runtime import Runtime
-from shared.state import watermarks
+from shared.state import restored_marks, watermarks
 
 
 class Watermark(Record):
@@ -29,6 +29,11 @@ class Setting(Reset):
     value: str
 
 
+class Confirmation(Record):
+    # Null for all, including those that no copy has used yet.
+    name: str | None
+
+
 class Effect(Record):
     # How the value compares with the watermark's: same, earlier, later or other. Or settles, for a pending range's.
     effect: str
@@ -42,7 +47,9 @@ def set_value(runtime: Runtime, request: Request) -> Watermark:
     body = request.json(Setting)
     if not (body.name.strip() and body.value):
         raise UsageError("A watermark needs a name and a value. To start from the beginning, reset it.")
-    return _shown(watermarks.set_mark(runtime.tables, body.name, body.value))
+    mark = watermarks.set_mark(runtime.tables, body.name, body.value)
+    restored_marks.confirm(runtime.tables, mark.name)
+    return _shown(mark)
 
 
 def effect(runtime: Runtime, request: Request) -> Effect:
@@ -54,7 +61,17 @@ def effect(runtime: Runtime, request: Request) -> Effect:
 def reset(runtime: Runtime, request: Request) -> Reset:
     name = watermarks.stored_name(runtime.tables, request.json(Reset).name)
     watermarks.reset_mark(runtime.tables, name)
+    restored_marks.confirm(runtime.tables, name)
     return Reset(name)
+
+
+def confirm(runtime: Runtime, request: Request) -> Confirmation:
+    name = request.json(Confirmation).name
+    if name is None:
+        restored_marks.confirm_all(runtime.tables)
+    else:
+        restored_marks.confirm(runtime.tables, name := watermarks.stored_name(runtime.tables, name))
+    return Confirmation(name)
 
 
 def _shown(mark: watermarks.Mark) -> Watermark:
@@ -67,4 +84,5 @@ ROUTES = [
     Route("POST", "/watermarks/set", set_value, "Set where the next copy starts.", Setting),
     Route("GET", "/watermarks/effect", effect, "What setting a value would do.", query=("name", "value")),
     Route("POST", "/watermarks/reset", reset, "Have the next copy start from `initial`, or the beginning.", Reset),
+    Route("POST", "/watermarks/confirm", confirm, "Say that no copy ran after the restored backup.", Confirmation),
 ]

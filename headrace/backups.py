@@ -19,6 +19,7 @@ from shared.runs.callers import audited, local_user
 from shared.runs.environment import Environment
 from shared.runs.records import Record
 from shared.runs.runtime import FORMAT_ROW, RESTORING, Runtime, connect_tables, encrypted_sample
+from shared.state import restored_marks
 from shared.state.cipher import Cipher
 from shared.state.tables import FORMAT_VERSION, Tables
 from shared.syncing import sync_folder
@@ -151,6 +152,7 @@ def restore(environment: Environment, file: Path, force: bool) -> Restored:
                 raise UsageError(f"Another process is using {environment.home}. Stop it first.")
             replaced = _set_aside(environment, tables, force)
             _replace_rows(tables, source)
+            restored_marks.doubt_all(tables, backup.taken)
             with journal.emptied() as target:
                 for (table,) in source.execute("SELECT name FROM sqlite_master").fetchall():
                     if table in _JOURNAL_TABLES:

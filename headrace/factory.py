@@ -325,6 +325,12 @@ class Factory(FactoryFiles):
 
         self._post("watermarks", "reset", body=Reset(name))
 
+    def confirm_watermark(self, name: str | None) -> None:
+        """After a restore: the sink has had no load since the backup. None says so of every watermark."""
+        from api.watermarks import Confirmation
+
+        self._post("watermarks", "confirm", body=Confirmation(name))
+
     def add_key(self, name: str, role: Role) -> str:
         """Returns the key, which cannot be read again."""
         key: str = self._post("keys", body={"name": name, "role": role})["key"]

@@ -31,7 +31,7 @@ class Attempt:
         self.number = number
         start = execution.run.start
         self.path = derived_id(frame.path, node.key)
-        self.id = derived_id(start.run_id, start.claim, self.path, number)
+        self.id = derived_id(start.run_id, start.seed, self.path, number)
         self.kept = kept = execution.kept(frame, self.path)
         if kept and kept.generation > frame.generation:
             self.frame = frame = replace(frame, generation=kept.generation)

@@ -20,7 +20,7 @@ from shared.runs.records import InvokedBy, timestamp
 from shared.runs.runtime import Runtime
 from triggers import records
 from triggers.records import StoredRun, TriggerRun
-from triggers.state import Published, TriggerState, change_state
+from triggers.state import Published, TriggerState, change_state, state_of
 
 
 class Occurrence(msgspec.Struct):
@@ -136,6 +136,8 @@ def start_pipelines(
     event = (
         {"TriggerEvent": {"FileName": body["fileName"], "FolderPath": body["folderPath"]}} if "fileName" in body else {}
     )
+    # Senders reuse the ids of events, so what an event says counts too.
+    firing = derived_id(state_of(runtime, trigger.name).epoch, msgspec.json.encode(occurrence.outputs, order="sorted"))
     started, refusals = {}, []
     for place, (target, values) in enumerate(zip(targets, arguments, strict=True)):
         name, run_id = target.pipeline_reference.reference_name, run_id_of(occurrence.trigger_run_id, attempt, place)
@@ -153,6 +155,7 @@ def start_pipelines(
                 trigger=event,
                 repeats=first,
                 marked=_marked(target.parameters, scope),
+                firing=firing,
             )
         except UsageError as error:
             refusals.append(redact_refusal(trigger.factory, name, error))

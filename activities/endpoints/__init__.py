@@ -116,7 +116,10 @@ class CanReceive(Protocol):
 
 @runtime_checkable
 class CanSettle(Protocol):
-    """A sink that can tell, after a crash and from another run, whether a load was committed."""
+    """A sink that can tell, after a crash and from another run, whether a load was committed.
+
+    One that also takes only one load from each `call.goes_on_from` has the attribute `checks_watermark = True`.
+    """
 
     def load_id(self) -> str:
         """The id that `write` stores along with its rows."""

@@ -7,9 +7,9 @@ from headrace.commands.terminal import counted, print_json, say
 
 _WHERE = "encryption.key in the home folder, or HEADRACE_ENCRYPTION_KEY"
 _REPEATS = (
-    "If anything ran after the backup, some of it will be done twice. Triggers repeat their scripts, procedures and "
-    "web calls. An incremental copy repeats its rows if its sink is not a database or Delta table, or if it first ran "
-    "after the backup. To prevent that, use `headrace watermarks set` before you start the server."
+    "Triggers catch up from the backup, so their scripts, procedures and web calls since then will be done twice. "
+    "An incremental copy fails if its sink may have had loads since then, and says what to do. If nothing ran after "
+    "the backup, run: headrace watermarks confirm --all"
 )
 
 

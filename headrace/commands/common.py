@@ -37,7 +37,7 @@ COMMANDS = {
     "serve": Command("serve", "serve the API and the monitor, fire triggers, and resume interrupted runs"),
     "deploy": Command("deploy", "publish definitions for the API and triggers, in place of those published before"),
     "triggers": Command("triggers", "list, start, stop and preview triggers, and see their runs"),
-    "watermarks": Command("watermarks", "list, set and reset the watermarks of incremental copies"),
+    "watermarks": Command("watermarks", "list, set, reset and confirm the watermarks of incremental copies"),
     "keys": Command("keys", "add, list and revoke the API's keys, each with a role"),
     "audit": Command("keys", "list who changed definitions, triggers, watermarks and keys"),
     "alerts": Command("alerts", "list the receivers of alerts, or send them a test alert"),

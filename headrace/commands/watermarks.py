@@ -1,4 +1,4 @@
-"""`headrace watermarks list | set | reset`."""
+"""`headrace watermarks list | set | reset | confirm`."""
 
 from api.watermarks import Watermark
 from headrace.commands.common import Commands, Options, add_verb
@@ -10,7 +10,7 @@ from shared.errors import did_you_mean
 
 def register(commands: Commands) -> None:
     group = commands.add_parser("watermarks")
-    verbs = group.add_subparsers(required=True, metavar="list | set | reset")
+    verbs = group.add_subparsers(required=True, metavar="list | set | reset | confirm")
     add_verb(verbs, "list", list_watermarks, "list watermarks", "headrace watermarks list --json")
     summary = "set a watermark, so that the next copy starts at this value"
     parser = add_verb(verbs, "set", set_watermark, summary, "headrace watermarks set orders 2024-01-31T00:00:00")
@@ -19,6 +19,11 @@ def register(commands: Commands) -> None:
     summary = "forget a watermark, so that the next copy starts from `initial`, or the beginning"
     parser = add_verb(verbs, "reset", reset_watermark, summary, "headrace watermarks reset orders")
     parser.add_argument("name", metavar="NAME")
+    summary = "after a restore, say that a watermark's sink has had no load since the backup"
+    parser = add_verb(verbs, "confirm", confirm_watermark, summary, "headrace watermarks confirm orders")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("name", metavar="NAME", nargs="?")
+    which.add_argument("--all", action="store_true", help="every watermark, also those that no copy has used yet")
 
 
 def list_watermarks(options: Options) -> int:
@@ -47,6 +52,15 @@ def reset_watermark(options: Options) -> int:
         print_json({"name": options.name, "value": None})
     else:
         say(f"Reset watermark '{options.name}'.")
+    return 0
+
+
+def confirm_watermark(options: Options) -> int:
+    CommandFactory(options).confirm_watermark(options.name)
+    if options.json:
+        print_json({"name": options.name})
+    else:
+        say("Confirmed every watermark." if options.all else f"Confirmed watermark '{options.name}'.")
     return 0
 
 

@@ -42,6 +42,7 @@ def start_run(
     debug: Debug | None = None,
     secure: Sequence[str] = (),
     local: Path | None = None,
+    firing: str = "",
 ) -> str:
     """Refuses a pipeline that Headrace cannot run as ADF would. Calls with the same `run_id` make one run.
 
@@ -79,6 +80,7 @@ def start_run(
         marked=marked or {},
         secure=list(secure),
         debug=debug,
+        firing=firing,
     )
     launch(runtime, series.as_retry(runtime, start, repeats) if repeats else start)
     return run_id
@@ -125,6 +127,7 @@ def rerun(
         group_id=start.group_id if same_group else run_id,
         snapshot=snapshot,
         claim=new_id(),
+        firing="",
         ancestors=[],
         recovery=recovery,
         work=start.work if recovery else None,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from hashlib import blake2b
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from shared.definitions.settings import Json
 from shared.runs.records import ActivityRun, Failure, InvokedBy, user_error
@@ -37,7 +37,7 @@ class Member(Struct):
     """A run in a series of reruns. See `shared.runs.series`."""
 
     run_id: str
-    claim: str
+    seed: str = field(name="claim")
     group_id: str
     generation: int
     # False if it ran from the start.
@@ -126,6 +126,13 @@ class Start(Struct):
     follows_failure: bool = False
     loads_again: bool = False
     debug: Debug | None = None
+    # For a trigger's run: the same if the trigger fires it again, as it does after an older backup was restored.
+    firing: str = ""
+
+    @property
+    def seed(self) -> str:
+        """Goes into the ids of the run's work, since another factory's trigger can arrive at the same run id."""
+        return self.firing or self.claim
 
     @property
     def skips_waits(self) -> bool:

@@ -33,8 +33,7 @@ def stored_work(runtime: Runtime, run_id: str, path: str) -> StoredWork:
 def recovered_work(runtime: Runtime, step: Step) -> tuple[StoredWork, str]:
     """The newest work that the runs before this recovery, if it is one, did for this activity, and its operation id.
 
-    Sinks remember that id, to recognise a load that they have committed. It includes the run's claim, since another
-    factory's trigger can arrive at the same run id.
+    Sinks remember that id, to recognise a load that they have committed.
     """
     start = step.start
     first: Start | Member = start
@@ -52,4 +51,4 @@ def recovered_work(runtime: Runtime, step: Step) -> tuple[StoredWork, str]:
                 return work, work.result.operation_id
             first = run
     # The first run that could have done this work may have committed it without storing a result.
-    return StoredWork(None, []), derived_id(first.run_id, first.claim, step.path)
+    return StoredWork(None, []), derived_id(first.run_id, first.seed, step.path)

@@ -165,7 +165,7 @@ def _member(runtime: Runtime, start: Start) -> Member:
     stand_ins = snapshots.load(runtime, start.snapshot).local
     return Member(
         start.run_id,
-        start.claim,
+        start.seed,
         start.group_id,
         start.generation,
         recovers=start.recovery is not None,

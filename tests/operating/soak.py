@@ -1,8 +1,8 @@
 """A soak of `headrace serve`, outside the suite: uv run python -m tests.operating.soak --minutes 30
 
-Schedules, windows and file events load PostgreSQL. In the first half the server is restarted, killed and restored from
-a backup, and the database and the alerts' receiver go down. In the second half one process runs on, and its memory is
-watched. It exits with 1 unless every check holds.
+Schedules, windows and file events load PostgreSQL and a folder, and an incremental copy fills another folder. In the
+first half the server is restarted, killed and restored from a backup, and the database and the alerts' receiver go
+down. In the second half one process runs on, and its memory is watched. It exits with 1 unless every check holds.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from csv import DictReader
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -35,6 +36,7 @@ HEADRACE = Path(sys.executable).with_name("headrace")
 ROWS, FILE_SECONDS, BAD_EVERY, STORM, PAST_WINDOWS = 100, 3, 40, 25, 12
 MINUTE = timedelta(minutes=1)
 MOST_GROWTH_MB = 10
+MERGED = {"copyBehavior": "MergeFiles"}  # gives each run's file a generated name
 
 
 def now():
@@ -47,6 +49,13 @@ def note(text):
 
 def text_of(moment):
     return f"{moment:%Y-%m-%dT%H:%M:%S}Z"
+
+
+def compared(sink, found, keys):
+    wanted = Counter((key, str(number)) for key in keys for number in range(ROWS))
+    lost, extra = (sorted({key for key, _ in rows}) for rows in (wanted - found, found - wanted))
+    counts = f"{sink}: {len(keys)} loads, {found.total():,} rows"
+    return found == wanted, f"{counts}. Lost: {lost}. Doubled or unasked: {extra}."
 
 
 class Soak:
@@ -78,11 +87,18 @@ class Soak:
         def load(path, after=(), **read):
             key = {"additionalColumns": [{"name": "key", "value": expression("@pipeline().parameters.key")}]}
             retry = {"retry": 30, "retryIntervalInSeconds": 10}
-            return copy(csv(lab, path), table, read, policy=retry, after=after, reading=key)
+            source = csv(lab, path)
+            return (
+                copy(source, table, read, policy=retry, after=after, reading=key),
+                copy(source, csv(lab, "out/"), read, MERGED, name="to files", after=after, reading=key),
+            )
 
         check = when("check", "@startsWith(pipeline().parameters.key, 'bad')", [fails("refuse")])
-        pipeline("File", check, load("in/", ["check"], wildcardFileName=expression("@pipeline().parameters.key")))
-        pipeline("Timed", wait("pause", 20), load("seed/rows.csv", ["pause"]))
+        pipeline("File", check, *load("in/", ["check"], wildcardFileName=expression("@pipeline().parameters.key")))
+        pipeline("Timed", wait("pause", 20), *load("seed/rows.csv", ["pause"]))
+        good, named = {"wildcardFileName": "good-*"}, {"additionalColumns": [{"name": "key", "value": "$$FILEPATH"}]}
+        mark = {"name": "files"}
+        pipeline("New", copy(csv(lab, "in/"), csv(lab, "new/"), good, MERGED, reading=named, incremental=mark))
         source = {"type": "AzurePostgreSqlSource", "query": "SELECT 1 AS one"}
         pipeline("Probe", activity("ask", "Lookup", {"source": source, "dataset": table}))
         pipeline("Long", wait("pause", 30))
@@ -138,7 +154,15 @@ class Soak:
         (self.lab.folder / "headrace.toml").write_text("\n".join(lines))
 
     def drop(self, path):
-        self.lab.file(f"lake/{path}", "n\n" + "".join(f"{number}\n" for number in range(ROWS)))
+        whole = self.lab.file(f"drafts/{path}", "n\n" + "".join(f"{number}\n" for number in range(ROWS)))
+        target = self.lab.local / "lake" / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        whole.replace(target)
+
+    def rows_in(self, folder):
+        """Counts each (key, n)."""
+        files = (self.lab.local / "lake" / folder).glob("data_*")
+        return Counter((row["key"], row["n"]) for file in files for row in DictReader(file.read_text().splitlines()))
 
     def drop_files(self):
         number = 0
@@ -179,6 +203,12 @@ class Soak:
     def run(self, pipeline):
         return self.http.post(f"/pipelines/{pipeline}/createRun").raise_for_status().json()["runId"]
 
+    def finish(self, pipeline):
+        run_id = self.run(pipeline)
+        while not (run := self.http.get(f"/pipelineruns/{run_id}").json())["runEnd"]:
+            time.sleep(0.5)
+        return run
+
     def kill(self):
         """Waits until a run is under way."""
         while not (count := self.unfinished()):
@@ -195,6 +225,7 @@ class Soak:
         self.serve()
 
     def crash(self):
+        self.run("New")
         self.kill()
         self.serve()
 
@@ -214,11 +245,9 @@ class Soak:
     def database_outage(self):
         self.database.crash()
         note("the database is down")
-        run_id = self.run("Probe")
+        self.finish("Probe")
         self.alerts["failed", "Probe"] += 1
         time.sleep(30)
-        while not self.http.get(f"/pipelineruns/{run_id}").json()["runEnd"]:
-            time.sleep(1)
         self.crash()
         self.database.start()
         note("the database is up")
@@ -226,14 +255,23 @@ class Soak:
     def restore(self):
         """Into a new home folder, as after the loss of a disk. All that happened since the backup is forgotten."""
         earlier = max(0, len(self.hook.messages) - 1)
+        self.finish("New")
         self.command("backup", "soak.backup")
         time.sleep(min(75, self.length.total_seconds() / 20))
+        self.finish("New")
         self.kill()
         self.may_repeat |= {alert["id"] for message in self.hook.messages[earlier:] for alert in message["alerts"]}
         lost, self.lab.home = self.lab.home, self.lab.folder / "restored"
         self.command("restore", "soak.backup")
         shutil.copy(lost / "encryption.key", self.lab.home)
         self.serve()
+        note(self.finish("New")["message"])
+        self.alerts["failed", "New"] += 1
+        # What that failure asks of the operator.
+        copied = {key for key, _ in self.rows_in("new")}
+        left = (file for file in (self.lab.local / "lake/in").glob("good-*") if file.name not in copied)
+        first = min((file.stat().st_mtime for file in left), default=time.time())
+        self.command("watermarks", "set", "files", datetime.fromtimestamp(first - 0.001, UTC).isoformat())
 
     def carry_out(self):
         self.serve()
@@ -247,8 +285,11 @@ class Soak:
         while now() < self.end:
             self.times_down += self.http.get("/healthz").status_code != 200
             self.memory.append(self.metrics("process_resident_memory_bytes")[0].value / 2**20)
+            if len(self.memory) % 12 == 1:
+                self.run("New")
             time.sleep(5)
         dropping.join()
+        self.run("New")
         note("waiting for the last runs and alerts")
         quiet, give_up = 0, now() + 10 * MINUTE
         while quiet < 4 and now() < give_up:
@@ -258,11 +299,10 @@ class Soak:
     def checks(self):
         """Yields whether each holds, and what was found."""
         with self.database.connect() as connection:
-            found = connection.execute("SELECT key, count(*), count(DISTINCT n) FROM loads GROUP BY key").fetchall()
-        lost = sorted(self.loads - {key for key, _, distinct in found if distinct == ROWS})
-        extra = sorted(key for key, count, distinct in found if count != distinct or key not in self.loads)
-        rows = sum(count for _, count, _ in found)
-        yield not (lost or extra), f"{len(self.loads)} loads, {rows:,} rows. Lost: {lost}. Doubled or unasked: {extra}."
+            in_table = Counter(connection.execute("SELECT key, n::text FROM loads"))
+        yield compared("The table", in_table, self.loads)
+        yield compared("The folder", self.rows_in("out"), self.loads)
+        yield compared("The increments", self.rows_in("new"), {key for key in self.loads if key.startswith("good-")})
 
         runs = self.lab.runs("--limit", "1000000")
         keys = {run["runId"]: run["parameters"].get("key") for run in runs if run["pipelineName"] in ("File", "Timed")}

@@ -4,17 +4,24 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
 
 from headrace import Factory
+from headrace.client import Api
+from headrace.engine import open_engine
+from shared.definitions.loading import load_factory
 from shared.runs import publishing
+from shared.runs.environment import Environment
 from shared.state.azure import AzureTables
 from tests import servers
 from tests.control.steps import await_file, ok
 from tests.copy.builders import copy, csv
-from tests.harness import cli, eventually
+from tests.copy.test_watermarks import DAY, arrive
+from tests.harness import activity, cli, eventually, reference
+from triggers.tick import fire_triggers, tick
 
 TABLES = "CREATE TABLE a (id int); CREATE TABLE b (id int); INSERT INTO a VALUES (1), (2);"
 
@@ -147,6 +154,120 @@ def test_a_watermark_from_an_old_backup_doubles_no_rows(lab):
     lab.start("main")
 
     assert [row["id"] for row in sql("SELECT id FROM b ORDER BY id")] == [1, 2, 3, 4]
+
+
+def new_files(lab):
+    """A pipeline that merges the new files of a folder into one with a generated name."""
+    merged = {"copyBehavior": "MergeFiles"}
+    lab.pipeline("main", [copy(csv(lab, "in/"), csv(lab, "out/"), write=merged, incremental={"name": "mark"})])
+
+
+def merged_rows(lab):
+    return sorted(row for file in (lab.local / "lake/out").iterdir() for row in file.read_text().split()[1:])
+
+
+@pytest.mark.parametrize("ran_before", [True, False])
+def test_a_restored_watermark_doubles_no_rows_in_files(lab, ran_before):
+    new_files(lab)
+    arrive(lab, "a", 1)
+    lab.start("main") if ran_before else lab.cli("deploy", lab.factory)
+    home(lab, "backup", lab.folder / "b")
+    arrive(lab, "b", 2)
+    lab.start("main")
+    arrive(lab, "c", 3)
+    home(lab, "restore", lab.folder / "b", "--force")
+    lab.cli("watermarks", "confirm", "another")
+
+    assert 'watermarks confirm "mark"' in lab.start("main").error("copy")
+    lab.cli("watermarks", "set", "mark", DAY(3))
+    lab.start("main").output("copy")
+
+    assert merged_rows(lab) == ['"a"', '"b"', '"c"']
+
+
+@pytest.mark.parametrize("which", ["MARK", "--all"])
+def test_a_confirmed_watermark_goes_on_until_the_next_restore(lab, which):
+    new_files(lab)
+    arrive(lab, "a", 1)
+    lab.start("main")
+    for name, day in (("b", 2), ("c", 3)):
+        home(lab, "backup", lab.folder / "b")
+        home(lab, "restore", lab.folder / "b", "--force")
+        arrive(lab, name, day)
+        assert "Nothing was loaded" in lab.start("main").error("copy")
+
+        assert lab.cli("watermarks", "confirm", which).code == 0
+
+        lab.start("main").output("copy")
+    assert merged_rows(lab) == ['"a"', '"b"', '"c"']
+
+
+def test_a_table_that_has_lost_its_markers_is_not_trusted_after_a_restore(lab):
+    sql = incremental(lab)
+    lab.start("main")
+    home(lab, "backup", lab.folder / "b")
+    sql("INSERT INTO a VALUES (3)")
+    lab.start("main")
+    sql("DELETE FROM headrace_loads")
+    home(lab, "restore", lab.folder / "b", "--force")
+
+    assert "watermarks confirm" in lab.start("main").error("copy")
+    assert len(sql("SELECT id FROM b")) == 3
+
+
+def serve_until(lab, minute):
+    """Publishes the factory, and fires what is due up to that minute of one hour."""
+    moment = datetime(2030, 1, 1, 12, minute, tzinfo=UTC)
+    with open_engine(Environment(lab.home, None, lab.local), lambda: moment) as engine:
+        fire_triggers(engine.runtime)
+        api = Api.of(engine)
+        api.call("PUT", "definitions", body=load_factory(lab.factory))
+        tick(engine.runtime)
+        engine.host.wait()
+        return [run.status for run in api.runs()]
+
+
+def schedule(lab):
+    rules = {"recurrence": {"frequency": "Hour", "interval": 1, "startTime": "2020-01-01T00:30:00Z"}}
+    starts = [{"pipelineReference": reference("Pipeline", "main")}]
+    trigger = {"type": "ScheduleTrigger", "runtimeState": "Started", "typeProperties": rules, "pipelines": starts}
+    lab.add("trigger", "hourly", trigger)
+    serve_until(lab, 0)
+
+
+def test_a_trigger_that_fires_again_after_a_restore_loads_nothing_twice(lab):
+    sql = incremental(lab)
+    a, b = reference("Dataset", "a"), reference("Dataset", "b")
+    lab.pipeline("child", [copy(a, b)])
+    call = {"pipeline": reference("Pipeline", "child"), "waitOnCompletion": True}
+    to_files = copy(a, csv(lab, "out/"), reading={"type": "AzureSqlSource", "sqlReaderQuery": "SELECT id FROM a"})
+    lab.pipeline("main", [to_files, activity("call", "ExecutePipeline", call)])
+    schedule(lab)
+    home(lab, "backup", lab.folder / "b")
+    serve_until(lab, 30)
+    home(lab, "restore", lab.folder / "b", "--force")
+
+    assert serve_until(lab, 31) == ["Succeeded"] * 2
+    assert (len(sql("SELECT id FROM b")), len(merged_rows(lab))) == (2, 2)
+
+    move_to(lab, "another factory")
+    schedule(lab)
+    serve_until(lab, 30)
+    assert (len(sql("SELECT id FROM b")), len(merged_rows(lab))) == (4, 4)
+
+
+def test_a_run_that_is_repeated_after_a_restore_keeps_its_earlier_increment(lab):
+    new_files(lab)
+    arrive(lab, "a", 1)
+    schedule(lab)
+    home(lab, "backup", lab.folder / "b")
+    serve_until(lab, 30)
+    arrive(lab, "b", 2)
+    home(lab, "restore", lab.folder / "b", "--force")
+    lab.cli("watermarks", "set", "mark", DAY(2))
+
+    assert serve_until(lab, 31) == ["Succeeded"]
+    assert merged_rows(lab) == ['"a"', '"b"']
 
 
 @pytest.mark.parametrize("by_settings", [False, True])

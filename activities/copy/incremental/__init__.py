@@ -12,6 +12,7 @@ from activities.call import Later
 from activities.copy.incremental.file_range import file_range, without_skipped
 from activities.copy.incremental.fixed_names import keep_earlier_rows
 from activities.copy.incremental.owners import Ownership, service_reference
+from activities.copy.incremental.restores import require_up_to_date
 from activities.copy.job import CopyJob, source_errors
 from activities.endpoints import Batches, CanIncrement, CanSettle
 from activities.endpoints.files.reading import File
@@ -56,16 +57,23 @@ class Increment:
         if not job.file_source and not (isinstance(job.source, CanIncrement) and settings.column):
             raise ActivityError("'incremental' needs a source of files, or a database source and a 'column'.")
         self._ownership = Ownership(job, settings)
-        self.name = self._ownership.find().name
+        self.name = self._find().name
         self.is_done = False  # an earlier attempt or task of this activity has advanced the watermark
         self._mark = Mark(self.name)
         self._rows: RowRange | None = None
         self._lease = watermarks.lease(self.tables, self.attempt, LEASE)
 
+    def _find(self) -> Mark:
+        mark = self._ownership.find()
+        if self.job.file_sink and mark.updated:
+            # A run that is repeated after a restore takes another range, which must not replace the one that it wrote.
+            self.job.file_sink.increment = mark.updated.isoformat()
+        return mark
+
     def claim(self) -> Later | None:
         """Takes the watermark, first resolving any commit that was cut off. Returns Later while another run has it."""
         while True:
-            mark = self._mark = self._ownership.find()
+            mark = self._mark = self._find()
             self.name = mark.name
             if (counts := mark.finished.get(self.call.operation_id)) is not None:
                 self.is_done, self.job.work.counts = True, counts
@@ -81,6 +89,7 @@ class Increment:
                     return Later(POLL, {}, {"waitingForRun": pending.run_id}, is_queued=True)
                 if pending.receipt is not None and self._recover(pending, self._open(pending.receipt)):
                     continue
+            require_up_to_date(self.job, mark)
             if self._take(mark):
                 if mark.finished:
                     self.call.goes_on_from = f"{self.name}|{mark.updated}|{next(reversed(mark.finished))}"

@@ -29,6 +29,8 @@ _PROCEDURE_ROWS = 10_000
 
 
 class DatabaseSink:
+    checks_watermark = True
+
     def __init__(self, call: Call, dataset: Dataset, settings: TableSink) -> None:
         self._call = call
         self._settings = settings

@@ -49,6 +49,8 @@ class DeltaSource:
 
 
 class DeltaSink:
+    checks_watermark = True
+
     def __init__(self, call: Call, dataset: Dataset, settings: Json) -> None:
         self._table, self._settings = table_of(call, dataset), read(LakehouseTableSink, settings, "sink")
         self._truncates = allows_truncation(call)

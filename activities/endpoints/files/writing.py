@@ -70,6 +70,8 @@ class FileSink:
             self.settings.max_concurrent_connections, self.store_settings.max_concurrent_connections
         )
         self.store.allow(self.connections)
+        # Tells apart the generated names of an incremental copy's ranges.
+        self.increment = ""
         self._owner = uuid5(NAMESPACE_URL, call.activity_run_id).hex[:16]
         self._finished_bytes = 0
         self._open: list[Staging] = []
@@ -106,7 +108,7 @@ class FileSink:
     def generated(self, source: str = "", operation_id: str = "") -> str:
         """A name in ADF's shape, without extension, that is the same for retries and reruns."""
         operation = uuid5(NAMESPACE_URL, operation_id or self.call.operation_id)
-        return f"data_{operation}_{uuid5(operation, source)}"
+        return f"data_{operation}_{uuid5(operation, source + self.increment)}"
 
     def named(self, stem: str) -> str:
         packed = self.format.compression.extension
