@@ -162,7 +162,8 @@ class Soak:
     def rows_in(self, folder):
         """Counts each (key, n)."""
         files = (self.lab.local / "lake" / folder).glob("data_*")
-        return Counter((row["key"], row["n"]) for file in files for row in DictReader(file.read_text().splitlines()))
+        tables = (DictReader(file.read_text("utf-8-sig").splitlines()) for file in files)
+        return Counter((row["key"], row["n"]) for table in tables for row in table)
 
     def drop_files(self):
         number = 0
