@@ -14,11 +14,13 @@ from shared.errors import ActivityError
 from shared.expressions import to_text
 from shared.http.authentication import entra_token, fixed
 from shared.http.client import Client
-from shared.http.messages import Request
+from shared.http.messages import Request, Response
 
 _APPLICATION = "2ff814a6-3304-4ab8-85cb-cd0e6f879c1d"  # Azure Databricks, in every tenant
 _MANAGEMENT = "https://management.core.windows.net/"
 _ENDED = ("TERMINATED", "SKIPPED", "INTERNAL_ERROR")
+# A workspace that is starting or overloaded may say so with the status 400.
+_BUSY = re.compile(r"worker ?environment|ClusterNotReadyException|try again later|RPC token bucket limit", re.I)
 
 
 class _Run(Job):
@@ -33,7 +35,7 @@ class _Run(Job):
         self._service = service.settings(jobs.DatabricksService)
         token = self._service.access_token
         authenticate = fixed(call.resolver, "Bearer", token) if token else self._entra
-        self._api = self.keep(Client(service, self._service.domain.partition("?")[0], authenticate))
+        self._api = self.keep(Client(service, self._service.domain.partition("?")[0], authenticate, is_busy=_is_busy))
 
     def _submit(self, path: str, body: Json) -> Json:
         answer = self._api.ask("POST", f"api/2.2/jobs/{path}", {**body, "idempotency_token": self.label})
@@ -111,6 +113,10 @@ class SavedJob(_Run):
     def submit(self) -> Json:
         job = self.call.settings(jobs.DatabricksJob)
         return self._submit("run-now", given({"job_id": job.job_id, "job_parameters": texts(job.job_parameters)}))
+
+
+def _is_busy(response: Response) -> bool:
+    return bool(_BUSY.search(response.text))
 
 
 def _parsed(text: str) -> Any:

@@ -1,5 +1,6 @@
 """Fabric's notebooks and dataflows through its Job Scheduler API, and semantic models through Power BI's."""
 
+import re
 from urllib.parse import urlsplit
 
 import msgspec
@@ -27,7 +28,7 @@ class _InWorkspace(Job):
         self._fabric = fabric = service.settings(jobs.FabricService)
         endpoint = fabric.power_bi_endpoint if self.power_bi else fabric.endpoint
         resource = "https://analysis.windows.net/powerbi/api" if self.power_bi else "https://api.fabric.microsoft.com"
-        self.api = self.keep(Client(service, endpoint, entra(call.resolver, fabric, resource)))
+        self.api = self.keep(Client(service, endpoint, entra(call.resolver, fabric, resource), is_busy=_is_busy))
 
     def locate(self, workspace: str, item: str) -> Json:
         # A Git export writes zeros for the pipeline's own workspace.
@@ -41,11 +42,12 @@ class _ItemJob(_InWorkspace):
     def execute(self, item: Json, collection: str, body: Json, query: Json | None = None) -> Json:
         path = f"v1/workspaces/{item['workspace']}/{collection}/{item['item']}/jobs/execute/instances"
         answer = self.api.ask("POST", path, given(body) or None, query)
-        self.first_wait = answer.retry_after or 0
+        self.least_wait = answer.retry_after or 0
         return {**item, "id": _new_id(answer)}
 
     def poll(self, handle: Json) -> Status:
-        instance = self.api.ask("GET", f"{_instances(handle)}/{handle['id']}").fields("status")
+        answer = self.api.ask("GET", f"{_instances(handle)}/{handle['id']}")
+        instance, self.least_wait = answer.fields("status"), answer.retry_after or 0
         status = "Succeeded" if instance["status"] == "Completed" else instance["status"]
         result = {"runId": handle["id"], "runStatus": status, "exitValue": None, "error": None}
         output = {"status": status, "result": result}
@@ -125,6 +127,10 @@ class Refresh(_InWorkspace):
 
     def cancel(self, handle: Json) -> None:
         self.api.ask("DELETE", handle["path"])
+
+
+def _is_busy(response: Response) -> bool:
+    return bool(re.search(r'"isRetriable"\s*:\s*true|"TooManyRequestsForJobs"', response.text))
 
 
 def _typed(name: str, parameter: jobs.NotebookParameter) -> Json:

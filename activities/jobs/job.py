@@ -24,7 +24,7 @@ class Job(ABC):
 
     # Whether the service itself makes a second submission by the same attempt harmless.
     idempotent = False
-    first_wait = 0.0  # seconds before the first poll; `submit` may set it from the service's answer
+    least_wait = 0.0  # seconds before the next poll; `submit` and `poll` may set it from the service's answer
     longest_wait = 600.0  # seconds between polls; lower it for a service that soon forgets a finished job
 
     def __init__(self, call: Call) -> None:

@@ -76,7 +76,7 @@ def _start(call: Call, job: Job, state: _State) -> Later:
         # `abort` may have looked for the handle before it was there.
         _cancel(call, job, handle)
         raise
-    return _State(handle=handle).later(max(poll_interval(call, 0), min(job.first_wait, job.longest_wait)))
+    return _State(handle=handle).later(_wait(call, job, 0))
 
 
 def _search(job: Job, state: _State) -> Json | None:
@@ -105,11 +105,15 @@ def _poll(call: Call, job: Job, state: _State, handle: Json) -> Json | Later:
         return state.later(backoff(error, state.failures - 1))
     if not status.done:
         state.polls, state.failures, state.output = state.polls + 1, 0, status.output
-        return state.later(min(poll_interval(call, state.polls), job.longest_wait))
+        return state.later(_wait(call, job, state.polls))
     if status.error is None:
         return status.output
     call.remember("job ended", b"")
     raise ActivityError(status.error, output=status.output)
+
+
+def _wait(call: Call, job: Job, polls: int) -> float:
+    return min(max(poll_interval(call, polls), job.least_wait), job.longest_wait)
 
 
 def _cancel(call: Call, job: Job, handle: Json) -> None:

@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 
 class Client:
-    """Use it in a `with` block, which closes its connections. `timeout` is how long the server may stay silent."""
+    """Use it in a `with` block, which closes its connections. `timeout` is how long the server may stay silent.
+
+    `is_busy` recognises a refusal by which the service means 429, though its status is another.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class Client:
         certificate: Certificate | None = None,
         verify: bool = True,
         timeout: float = 100,
+        is_busy: Callable[[Response], bool] = lambda _: False,
     ) -> None:
         resolver = owner.resolver if isinstance(owner, Service) else owner
         self.base = base.strip()
@@ -55,6 +59,7 @@ class Client:
         self._certificate = certificate
         self._verify = verify
         self._timeout = timeout
+        self._is_busy = is_busy
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +96,8 @@ class Client:
     def send(self, request: Request, limit: int = 16 * MB) -> Response:
         """One try. The response may have any status."""
         with self.open(request) as (head, chunks):
-            return with_body(head, chunks, limit)
+            response = with_body(head, chunks, limit)
+        return response._replace(is_busy=True) if 400 <= response.status < 500 and self._is_busy(response) else response
 
     def fetch(self, request: Request, limit: int = 16 * MB) -> Response:
         """A successful response, after waiting out throttling and transient failures."""

@@ -55,6 +55,7 @@ class Response(NamedTuple):
     charset: str = "utf-8"
     # Credentials were kept back, because the request went to a host other than their own.
     withheld: bool = False
+    is_busy: bool = False  # see Client
 
     @property
     def ok(self) -> bool:
@@ -80,7 +81,7 @@ class Response(NamedTuple):
     @property
     def throttled(self) -> bool:
         """The server did nothing and asks to be called later."""
-        return self.status == 429 or (self.status == 503 and self.retry_after is not None)
+        return self.status == 429 or self.is_busy or (self.status == 503 and self.retry_after is not None)
 
     def json(self, decoder: "msgspec.json.Decoder[Any]" = _DECODER) -> Any:
         try:
@@ -115,8 +116,9 @@ class HttpError(ActivityError):
         self.response = response
         self.status = response.status if response else None
         self.retry_after = response.retry_after if response else None
-        may_pass = self.status is None or self.status in TRANSIENT_STATUSES
-        self.transient = Transient(self.retry_after, throttled=self.status == 429) if may_pass else None
+        is_busy = self.status == 429 or bool(response and response.is_busy)
+        may_pass = is_busy or self.status is None or self.status in TRANSIENT_STATUSES
+        self.transient = Transient(self.retry_after, throttled=is_busy) if may_pass else None
         # Safe to send again: it is a read, or the server did not act on it.
         harmless = not sent or request.method == "GET" or bool(response and response.throttled)
         self.repeatable = harmless and not request.after_write

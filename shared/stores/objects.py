@@ -193,7 +193,8 @@ class ObjectStore(Store):
 
 
 def error_code(response: Response) -> str:
-    found = re.search(rb"<Code>(\w+)", response.data[:1000])
+    # S3 sends spaces for as long as a slow request takes.
+    found = re.search(rb"<Code>(\w+)", response.data[:1000] + response.data[-2000:])
     return response.headers.get("x-ms-error-code") or (found[1].decode() if found else "")
 
 

@@ -7,6 +7,7 @@ import hashlib
 import hmac
 import re
 import time
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -19,12 +20,14 @@ from shared.errors import ActivityError
 from shared.stopping import unstoppable
 from shared.stores.base import DEFAULTS, MIB, Entry, Staging, Store, Token, WriteOptions
 from shared.stores.errors import Changed, PathNotFound, StoreError
-from shared.stores.objects import CONTENT_HEADERS, ObjectStore, headers_with_prefix, http_time
+from shared.stores.objects import CONTENT_HEADERS, ObjectStore, error_code, headers_with_prefix, http_time
 from shared.stores.transfer import BLOCK, BlockStaging
 from shared.stores.transport import Body, Headers, Response, is_bare_host, send
 
 _MOST_PARTS = 10_000
 _LARGEST_COPY = 5 << 30
+# These come with the status 400, or with 200 from a copy or the completion of an upload.
+_MAY_PASS = ("RequestTimeout", "BadDigest", "InternalError", "ServiceUnavailable", "SlowDown")
 # By service URL: each bucket's region, learnt from the first answer that names it.
 _regions: dict[str, dict[str, str]] = {}
 
@@ -135,6 +138,12 @@ class S3Store(ObjectStore):
     def _send(self, method: str, path: str, query: Headers, headers: Headers, body: Body) -> Response:
         bucket, key = self._split(path)
         search = "&".join(f"{name}={quote(value, safe='')}" for name, value in sorted(query.items()))
+        if method == "PUT" and body is not None:  # A bucket with Object Lock takes no upload without it.
+            headers = {**headers, "content-md5": b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()}
+
+        def may_pass(response: Response) -> bool:
+            is_content = method == "GET" and response.status < 300
+            return not is_content and error_code(response) in _MAY_PASS
 
         def send_to_region() -> Response:
             origin, prefix = self._address(bucket)
@@ -142,7 +151,9 @@ class S3Store(ObjectStore):
             unsigned = {**headers, "host": origin.partition("://")[2]}
             target = f"{resource}?{search}" if search else resource
             region = self._regions.get(bucket, self._region)
-            return send(origin, method, lambda: (target, self._sign(method, resource, search, unsigned, region)), body)
+            return send(
+                origin, method, lambda: (target, self._sign(method, resource, search, unsigned, region)), body, may_pass
+            )
 
         response = send_to_region()
         if response.status >= 300 and (region := _region_in(response)) not in (None, self._regions.get(bucket)):
@@ -170,8 +181,14 @@ class S3Store(ObjectStore):
         return signed
 
     def _containers(self) -> Iterator[Entry]:
-        for name in self._document("", self._request("GET", "")).iterfind("{*}Buckets/{*}Bucket/{*}Name"):
-            yield Entry(name.text or "", True)
+        # An account that may have over 10,000 buckets must ask for pages.
+        query = {"max-buckets": "10000"} if ".amazonaws.com" in self._url.netloc else {}
+        while True:
+            listing = self._document("", self._request("GET", "", query=query))
+            yield from (Entry(name.text or "", True) for name in listing.iterfind("{*}Buckets/{*}Bucket/{*}Name"))
+            if not (following := listing.findtext("{*}ContinuationToken")):
+                return
+            query["continuation-token"] = following
 
     def _scan(self, folder: str, prefix: str, recursive: bool, page: int | None = None) -> Iterator[tuple[str, Entry]]:
         key = self._split(folder)[1]

@@ -26,8 +26,17 @@ class Unreachable(Exception):
     """The message names the host and the cause, but never the URL, which may hold a SAS."""
 
 
-def send(origin: str, method: str, prepare: Callable[[], tuple[str, Headers]], body: Body = None) -> Response:
-    """The whole response to a request that is safe to repeat. `prepare` gives each try's target and headers."""
+def send(
+    origin: str,
+    method: str,
+    prepare: Callable[[], tuple[str, Headers]],
+    body: Body = None,
+    may_pass: Callable[[Response], bool] = lambda _: False,
+) -> Response:
+    """The whole response to a request that is safe to repeat. `prepare` gives each try's target and headers.
+
+    `may_pass` recognises the transient failures whose status does not say so.
+    """
     pool, data = _pool(origin), cast(bytes | None, body)  # urllib3 takes any buffer.
 
     def request() -> Response:
@@ -35,8 +44,11 @@ def send(origin: str, method: str, prepare: Callable[[], tuple[str, Headers]], b
         # A file stored with a Content-Encoding is still copied byte for byte.
         return pool.urlopen(method, target, data, headers, retries=False, redirect=False, decode_content=False)
 
+    def diagnose(outcome: Response | Exception) -> Transient | None:
+        return _diagnose(outcome) or (Transient() if not isinstance(outcome, Exception) and may_pass(outcome) else None)
+
     try:
-        return OBJECT_STORES.run(request, _diagnose)
+        return OBJECT_STORES.run(request, diagnose)
     except HTTPError as error:
         raise Unreachable(f"{pool.host}:{pool.port}: {error.__cause__ or error.args[-1]}.") from None
 

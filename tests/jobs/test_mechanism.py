@@ -68,6 +68,31 @@ def test_throttling_and_outages_are_waited_out(any_lab, server):
     assert any_lab.run([protocol.activity]).output("job")["result"]["exitValue"] == "42"
 
 
+@pytest.mark.parametrize(
+    ("make", "refusal"),
+    [
+        (services.databricks, {"error_code": "BAD_REQUEST", "message": "There is no worker environment with id w-1"}),
+        (services.fabric_notebook, {"errorCode": "CapacityLimitExceeded", "message": "", "isRetriable": True}),
+    ],
+    ids=["databricks", "fabric"],
+)
+def test_a_refusal_that_asks_for_another_try_is_waited_out(lab, server, make, refusal):
+    protocol, busy = make(lab, server), Answer(400, refusal, {"Retry-After": "0"})
+    protocol.serve(server, busy, protocol.succeeded)
+    server.on(protocol.submit, busy, protocol.accepted)
+    lab.run([protocol.activity]).output("job")
+    assert not server.to(protocol.cancel)
+
+
+def test_fabric_says_when_to_poll_again(lab, server, monkeypatch):
+    waits, later = [], remote._State.later
+    monkeypatch.setattr(remote._State, "later", lambda state, seconds: waits.append(seconds) or later(state, 0))
+    protocol = services.fabric_notebook(lab, server)
+    protocol.serve(server, Answer(200, protocol.running, {"Retry-After": "60"}), protocol.succeeded)
+    lab.run([protocol.activity]).output("job")
+    assert waits[-1] == 60
+
+
 def test_a_job_that_cannot_be_watched_is_cancelled(lab, server):
     protocol = services.databricks(lab, server)
     protocol.serve(server, Answer(403, {"message": "token expired"}))
