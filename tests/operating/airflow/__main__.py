@@ -58,6 +58,7 @@ def main():
     if sorted(runs, key=repr) != WANTED:
         return f"The runs were {runs}, and not {WANTED}."
     print("ok: a run that succeeds, one that fails, a sensor, a kill that cancels, and a viewer's key that is refused")
+    return 0
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ if __name__ == "__main__":
     run = dag.test(logical_date=datetime(2024, 1, 31, tzinfo=UTC))
     states = {task.task_id: str(task.state) for task in run.get_task_instances()}
 
-    killed = HeadraceRunPipelineOperator(task_id="killed", pipeline_name="Long", **CONNECTION)
+    killed = HeadraceRunPipelineOperator(task_id="killed", pipeline_name="Long", **polling)
     killed.run_id = killed.hook.run_pipeline("Long", "any", "any").run_id
     killed.on_kill()
 
