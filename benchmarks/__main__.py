@@ -23,7 +23,8 @@ def main() -> int:
     path = environment.ROOT / ".cache" / f"benchmarks-{options.scale:g}.json"
     entries = report.load(path)
     asked = [case for case in CASES if {case.name, case.group} & set(options.names)]
-    chosen = asked if options.names else [case for case in CASES if case.group != ON_REQUEST]
+    usual = [case for case in CASES if case.group != ON_REQUEST]
+    chosen = asked if options.names else usual
     if not options.report:
         _CACHE.mkdir(parents=True, exist_ok=True)
         environment.prepare()
@@ -35,10 +36,10 @@ def main() -> int:
     known = {case.name: entries[case.name] for case in CASES if case.name in entries}
     shown = {case.name: known[case.name] for case in asked or CASES if case.name in known}
     print(report.markdown(shown))
-    if options.write and (absent := [case.name for case in CASES if case.name not in known]):
+    if options.write and (absent := [case.name for case in usual if case.name not in known]):
         sys.exit(f"The page is unchanged, since these cases have no result yet: {' '.join(absent)}")
     if options.write:
-        report.write(environment.ROOT / "docs" / "performance.md", report.markdown(known))
+        report.write(environment.ROOT / "docs" / "performance.md", known)
     return int(any(timing.error for entry in shown.values() for timing in entry.result.timings.values()))
 
 
@@ -55,7 +56,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--repeat", type=int, metavar="N", help="timed runs after the warm-up, slow ones too")
     parser.add_argument("--report", action="store_true", help="run nothing; show the results kept so far")
     parser.add_argument(
-        "--write", action="store_true", help="put the results in docs/performance.md, once every case has one"
+        "--write", action="store_true", help="put the results in docs/performance.md, once each usual case has one"
     )
     options = parser.parse_args()
     if unknown := set(options.names) - {*groups, *(case.name for case in CASES)}:

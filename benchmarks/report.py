@@ -5,7 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.results import Result, Timing
+from benchmarks import chart
+from benchmarks.results import HEADRACE, Result, Timing
 
 _PLACE = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- /results -->)", re.DOTALL)
 
@@ -41,12 +42,28 @@ def row(name: str, result: Result) -> str:
     return "| " + " | ".join("<br>".join(filter(None, cell)) for cell in cells) + " |"
 
 
-def write(page: Path, table: str) -> None:
-    page.write_text(_PLACE.sub(lambda _: table, page.read_text()))
+def write(page: Path, entries: dict[str, Entry]) -> None:
+    """Puts a table of the times on the page, and a chart of them beside it."""
+    lines = [f"{machine}\n" for machine in dict.fromkeys(entry.machine for entry in entries.values())]
+    lines += ["| Job | Headrace | Others |", "|---|---|---|"]
+    bars = []
+    for name, entry in entries.items():
+        result = entry.result
+        others = "; ".join(f"{who} {_time(timing)}" for who, timing in result.timings.items() if who != HEADRACE)
+        ours = _figure(result.timings[HEADRACE]) if HEADRACE in result.timings else None
+        lines.append(f"| `{name}`: {result.title} | {ours or others} | {others if ours else ''} |")
+        if nearest := result.nearest_peer():
+            bars.append((name, *nearest))
+    page.write_text(_PLACE.sub(lambda _: "\n".join(lines) + "\n", page.read_text()))
+    (page.parent / "images" / "performance.svg").write_text(chart.svg(bars))
 
 
 def _figure(timing: Timing) -> str:
+    return _time(timing) + (f", {timing.mib:,.0f} MiB" if timing.mib else "")
+
+
+def _time(timing: Timing) -> str:
     if timing.error:
         return f"**failed** ({timing.error.partition(':')[0]})"
     time = f"{timing.seconds * 1000:.0f} ms" if timing.seconds < 0.2 else f"{timing.seconds:.2f} s"
-    return time + (f", {timing.mib:,.0f} MiB" if timing.mib else "") + (" †" if timing.runs == 1 else "")
+    return time + ("†" if timing.runs == 1 else "")

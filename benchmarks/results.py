@@ -26,6 +26,17 @@ class Result(Struct):
     timings: dict[str, Timing]
     goals: list[Goal] = []
     note: str = ""
+    # False where the other timings are a lower bound, not other tools that do the job.
+    has_peers: bool = True
+
+    def nearest_peer(self) -> tuple[str, float] | None:
+        """The fastest peer, and Headrace's time divided by its time."""
+        times = {name: timing.seconds for name, timing in self.timings.items() if not timing.error}
+        ours = times.pop(HEADRACE, None)
+        if not (self.has_peers and ours and times):
+            return None
+        peer = min(times, key=times.__getitem__)
+        return peer, ours / times[peer]
 
     def time_within(self, factor: float, *peers: str) -> "Result":
         """Against the fastest of the peers."""

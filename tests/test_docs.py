@@ -35,6 +35,13 @@ def test_every_link_and_anchor_exists():
     assert broken == []
 
 
+def test_the_pages_that_the_source_names_exist():
+    folders = ("activities", "api", "blueprints", "headrace", "monitor", "orchestrators", "shared", "triggers")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    named = {name for file in files for name in re.findall(r"\bdocs/[\w-]+\.md", file.read_text("utf-8"))}
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
 def test_the_readme_leads_to_every_page():
     linked = {target for _, target, _ in links(ROOT / "README.md")}
     assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in linked] == []

@@ -20,7 +20,7 @@ def two_rows(bench: Bench) -> Result:
         return bench.run(sys.executable, "-c", "import pyarrow.csv, pyarrow.parquet").timing
 
     timings = bench.compare({HEADRACE: job.headrace, "importing pyarrow": imports})
-    return Result("Two rows of CSV to typed Parquet", timings).time_within(3, "importing pyarrow")
+    return Result("Two rows of CSV to typed Parquet", timings, has_peers=False).time_within(3, "importing pyarrow")
 
 
 def validate(bench: Bench) -> Result:
@@ -39,7 +39,7 @@ def validate(bench: Bench) -> Result:
 
     timings = bench.compare({HEADRACE: headrace, "parsing its JSON": parse})
     title = f"`validate` on the Planning Inspectorate's ODW-Service, {count} pipelines"
-    return Result(title, timings).time_within(20, "parsing its JSON")
+    return Result(title, timings, has_peers=False).time_within(20, "parsing its JSON")
 
 
 CASES = [Case("two-rows", "startup", two_rows), Case("validate", "startup", validate)]

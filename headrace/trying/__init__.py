@@ -1,1 +1,1 @@
-"""`headrace try`: runs pipelines on made-up data. See docs/trying.md."""
+"""`headrace try`: runs pipelines on made-up data. See docs/try.md."""

@@ -30,7 +30,7 @@ _INTRODUCTION = f"""# What is supported
 `run` refuses a pipeline that needs one, and [`headrace test`](testing.md) can mock it.
 
 "Tested against" is what the test suite runs each type on. None has been run against Azure, and some were
-[compared with ADF's published results](compared-with-adf.md).
+[compared with ADF's published results](tested.md#compared-with-adf).
 This page is generated from the code's own tables by `{COMMAND}`.
 `headrace support` prints it with the types of the installed [plug-ins](plugins.md).
 """

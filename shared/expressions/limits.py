@@ -1,4 +1,4 @@
-"""Bounds on expressions. Each is at or above ADF's own, and is stated in docs/expressions.md."""
+"""Bounds on expressions. Each is at or above ADF's own, and is stated in docs/limits.md."""
 
 from shared.expressions.errors import ExpressionError
 

@@ -1,4 +1,12 @@
-"""SIGKILL at seeded points, then `resume` or `serve` again. See docs/reliability.md for the settings."""
+"""SIGKILL at seeded points, then `resume` or `serve` again.
+
+HEADRACE_TEST_KILLS sets the number of points, and HEADRACE_TEST_SEED chooses others. A point lies on either side of a
+commit or a file operation, or up to 20 ms after one, and some resumed processes are killed again. Threads can reorder
+those effects, so a point is the same count each time, not always the same instruction.
+
+After each kill, every visible file is whole, and every table is as it was or fully loaded. At the end, each row and
+file is there once, no run has needed a retry, and no staged file, temporary folder, orchestration or lease is left.
+"""
 
 import os
 import time

@@ -3,15 +3,12 @@
 import os
 import re
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from tests.faults.launcher import Process
 from tests.faults.limits import CASES, definitions, files, services  # noqa: F401  they fill CASES
 from tests.faults.oversized import CAPS, PEAK
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -30,8 +27,3 @@ def test_input_beyond_a_limit_is_refused(lab, postgresql, name):
     assert len(said) < 50_000
     assert process.peak < PEAK
     print(f"{name}: {process.peak >> 20} MiB")
-
-
-def test_the_index_links_to_every_page_of_limits():
-    pages = {page.name for page in DOCS.glob("*.md") if "\n## Limits\n" in page.read_text()}
-    assert set(re.findall(r"\(([\w-]+\.md)#limits\)", (DOCS / "limits.md").read_text())) == pages
