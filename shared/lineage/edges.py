@@ -1,8 +1,9 @@
 """Finds a factory's lineage from its definitions, without running anything."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,7 +15,7 @@ from shared.definitions.loading.files import as_object
 from shared.definitions.settings import Json, at
 from shared.errors import NotFound, did_you_mean
 from shared.lineage import locations
-from shared.lineage.feeds import End, Feeds
+from shared.lineage.feeds import End, Feeds, data_settings
 from shared.lineage.values import UNKNOWN, KnownValues, evaluate_known
 
 # A pipeline is followed with at most so many different arguments.
@@ -48,32 +49,47 @@ class Lineage(msgspec.Struct):
     def around(self, name: str, *, upstream: bool) -> "Lineage":
         """The edges that lead to a dataset or location, or else from it."""
 
-        def near(edge: Edge) -> list[str]:
-            return [edge.target, *edge.targets] if upstream else [edge.source, *edge.sources]
+        def ends(edge: Edge, *, targets: bool) -> list[_Place]:
+            dataset, places = (edge.target, edge.targets) if targets else (edge.source, edge.sources)
+            return [_Place.of(dataset, place) for place in places or [""]]
 
-        known = {each for edge in self.edges for each in (edge.source, edge.target, *edge.sources, *edge.targets)}
-        if locations.comparable(name) not in map(locations.comparable, known):
+        asked = _Place.of(name, ""), _Place.of("", name.rstrip("/"))
+        every = {place for edge in self.edges for side in (True, False) for place in ends(edge, targets=side)}
+        if not any(each.meets(place) for each in asked for place in every):
+            known = {each for edge in self.edges for each in (edge.source, edge.target, *edge.sources, *edge.targets)}
             raise NotFound(f"Nothing reads or writes '{name}'.{did_you_mean(name, known)}")
-        by_end: dict[str, list[Edge]] = {}
+        unreached: dict[_Place, list[Edge]] = {}
         for edge in self.edges:
-            for end in near(edge):
-                by_end.setdefault(locations.comparable(end), []).append(edge)
-        queue, found = [name], set[int]()
+            for place in ends(edge, targets=upstream):
+                unreached.setdefault(place, []).append(edge)
+        queue, found = list(asked), set[int]()
         for each in queue:
-            for edge in by_end.pop(locations.comparable(each), []):
+            for edge in [edge for place in list(filter(each.meets, unreached)) for edge in unreached.pop(place)]:
+                queue += [] if id(edge) in found else ends(edge, targets=not upstream)
                 found.add(id(edge))
-                far, places = (edge.source, edge.sources) if upstream else (edge.target, edge.targets)
-                # Two datasets can name one place. And one dataset can name many, which do not feed each other.
-                exact = [place for place in places if "*" not in place and "/" in place]
-                queue += exact if exact and exact == places else [far, *exact]
         return Lineage([edge for edge in self.edges if id(edge) in found])
+
+
+class _Place(NamedTuple):
+    name: str
+    location: str  # empty if too little is known of it
+
+    @classmethod
+    def of(cls, name: str, location: str) -> "_Place":
+        return cls(locations.comparable(name), location if locations.is_known(location) else "")
+
+    def meets(self, other: "_Place") -> bool:
+        """Two datasets can name one place, and one dataset can name many. So locations decide, if both are known."""
+        if self.location and other.location:
+            return locations.overlap(self.location, other.location)
+        return self.name == other.name
 
 
 def lineage(factory: Factory, only: str | None, local: Path | None) -> Lineage:
     """Of every pipeline, or of one and those that it calls. The stand-ins in `local` give procedures and views."""
     finder = _Finder(factory, local)
     pipelines = [factory.get("pipeline", only)] if only else factory.all("pipeline")
-    called = {str(node.called_pipeline).lower() for each in pipelines for node in _activities(each)}
+    called = {str(node.called_pipeline).lower() for each in pipelines for node in finder.activities(each)}
     # Parents come first, since they tell more about where their children read and write.
     for pipeline in sorted(pipelines, key=lambda each: (each.name.lower() in called, each.name)):
         if pipeline.name not in finder.calls:
@@ -81,9 +97,13 @@ def lineage(factory: Factory, only: str | None, local: Path | None) -> Lineage:
     return Lineage(list(finder.edges.values()))
 
 
-def _activities(pipeline: Resource) -> Iterator[Node]:
-    nodes = Graph(pipeline.properties.get("activities")).walk()
-    return (node for node in nodes if node.active and not node.in_inactive_container)
+def _without_columns(factory: Factory) -> Factory:
+    """Columns are most of a factory's datasets, take time to evaluate, and do not matter here."""
+    lean = factory.copy()
+    for each in factory.all("dataset"):
+        properties = {key: value for key, value in each.properties.items() if key not in ("schema", "structure")}
+        lean.add(msgspec.structs.replace(each, properties=properties))
+    return lean
 
 
 class _Finder:
@@ -91,12 +111,22 @@ class _Finder:
         self.edges: dict[tuple[str, ...], Edge] = {}
         self.calls: dict[str, list[Json]] = {}
         self._factory = factory
+        self._activities: dict[str, list[Node]] = {}
         # As under --local, so that no linked service needs an override.
-        resolver = Resolver(factory, local or Path(), datetime.now(UTC), evaluator=evaluate_known)
+        resolver = Resolver(_without_columns(factory), local or Path(), datetime.now(UTC), evaluator=evaluate_known)
         self._feeds = Feeds(resolver, follows_routines=local is not None)
-        fixed = (each for each in factory.all("dataset") if not each.properties.get("parameters"))
+
+    def activities(self, pipeline: Resource) -> list[Node]:
+        if pipeline.name not in self._activities:
+            nodes = Graph(pipeline.properties.get("activities")).walk()
+            self._activities[pipeline.name] = [node for node in nodes if node.active and not node.in_inactive_container]
+        return self._activities[pipeline.name]
+
+    @cached_property
+    def _dataset_at(self) -> dict[str, str]:
+        fixed = (each for each in self._factory.all("dataset") if not each.properties.get("parameters"))
         ends = (self._feeds.dataset({"referenceName": each.name}) for each in fixed)
-        self._dataset_at = {locations.comparable(end.location): end.dataset for end in ends if end.location}
+        return {locations.comparable(end.location): end.dataset for end in ends if end.location}
 
     def add_pipeline(self, pipeline: Resource, arguments: Json) -> None:
         calls = self.calls.setdefault(pipeline.name, [])
@@ -104,13 +134,11 @@ class _Finder:
             return
         calls.append(arguments)
         values = KnownValues(self._factory, pipeline, arguments)
-        for node in _activities(pipeline):
-            if node.bodies:
-                continue
-            activity = values.evaluate(node.definition)
-            if child := self._factory.find("pipeline", node.called_pipeline or ""):
-                self.add_pipeline(child, as_object(at(activity, "typeProperties", "parameters")))
-            for ends in self._feeds.of(activity):
+        for node in self.activities(pipeline):
+            if node.called_pipeline and (child := self._factory.find("pipeline", node.called_pipeline)):
+                self.add_pipeline(child, as_object(values.evaluate(at(node.type_properties, "parameters"))))
+            settings = data_settings(node.definition)
+            for ends in self._feeds.of(values.evaluate(settings)) if settings else ():
                 (source, read), (target, written) = map(self._shown, ends)
                 if source and target:
                     key = (source, target, pipeline.name, node.name)

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 from shared.connections.resolver import Resolver, Service
 from shared.databases.model import Table
 from shared.dataflows import graph as flows
+from shared.dataflows.syntax import Literal, to_json
 from shared.definitions.catalog.entries import DatabaseConnector
 from shared.definitions.factory import Resource
 from shared.definitions.loading.files import as_object, objects_in
 from shared.definitions.settings import Json, at
 from shared.errors import HeadraceError
 from shared.lineage import locations
-from shared.lineage.sql import SqlLineage, routines_of
 from shared.lineage.values import UNKNOWN
 from shared.runs.messages import Step
 
 _QUERY_KEYS = ("sqlReaderQuery", "oracleReaderQuery", "query", "SOQLQuery")
+# The `typeProperties` that say where data comes from or goes, in lower case.
+_DATA_KEYS = ("source", "sink", "dataset", "dataflow", "scripts", "storedprocedurename")
 
 
 class End(NamedTuple):
@@ -28,6 +30,14 @@ class End(NamedTuple):
 
 # Where the rows go that a Lookup reads.
 PIPELINE = End()
+
+
+def data_settings(activity: Json) -> Json:
+    """The part of an activity that `Feeds` reads, so that no more need be evaluated."""
+    written = as_object(activity.get("typeProperties"))
+    properties = {key: value for key, value in written.items() if key.lower() in _DATA_KEYS}
+    beside = {key: activity.get(key) for key in ("inputs", "outputs", "linkedServiceName")}
+    return beside | {"typeProperties": properties} if properties or beside["inputs"] else {}
 
 
 class Feeds:
@@ -86,10 +96,14 @@ class Feeds:
             parameters = as_object(at(parameters, kind) or parameters)
             return {**step.entry[kind], "parameters": as_object(step.entry[kind].get("parameters")) | parameters}
 
-        def end(step: flows.FlowStep) -> End:
+        def end(step: flows.FlowStep, wildcard: Any = None) -> End:
+            """A wildcard path replaces the folder and the file name."""
             if "dataset" in step.entry:
-                return self.dataset(given(step, "dataset"))
+                return self.dataset(
+                    given(step, "dataset"), {"wildcardFolderPath": wildcard, "wildcardFileName": wildcard}
+                )
             options = {name: self._option(flow, step, name) for name in step.options if name in locations.KEYS}
+            options |= {"folderPath": wildcard, "fileName": ""} if wildcard else {}
             location = locations.of_settings(str(at(step.entry, "linkedService", "referenceName")), options)
             with suppress(HeadraceError):
                 return End("", location, self._resolver.service(given(step, "linkedService")))
@@ -103,7 +117,9 @@ class Feeds:
             for step in filter(is_stored, flow.upstream(sink.key)):
                 if step.kind == "source":
                     query, procedure = (self._option(flow, step, name) for name in ("query", "procedureName"))
-                    yield end(step)._replace(location="") if query or procedure else end(step), target
+                    wildcards = self._option(flow, step, "wildcardPaths") or [None]
+                    for wildcard in wildcards if isinstance(wildcards, list) else [wildcards]:
+                        yield end(step)._replace(location="") if query or procedure else end(step, wildcard), target
                     has_dataset = "dataset" in step.entry
                     service = self._service_of(given(step, "dataset")) if has_dataset else given(step, "linkedService")
                     yield from self._sql(service, [query], procedure, target)
@@ -111,6 +127,9 @@ class Feeds:
     def _option(self, flow: flows.Flow, step: flows.FlowStep, name: str) -> Any:
         if name not in step.options or step.written(name) is not None:
             return step.written(name)
+        written = to_json(step.options[name], lambda node: node.value if isinstance(node, Literal) else None)
+        if isinstance(written, list) and None not in written:
+            return written
         from shared.dataflows.compiler import option_value  # loads DuckDB
         from shared.dataflows.engine import DuckDB
 
@@ -127,6 +146,8 @@ class Feeds:
         service = self._resolver.service(reference)
         if not isinstance(service.entry, DatabaseConnector):
             return
+        from shared.lineage.sql import SqlLineage  # loads sqlglot
+
         reader = SqlLineage(service.entry.engine, lambda name: self._definition_of(service, name))
         returned = [table for sql in scripts if sql for table in reader.read(str(sql))]
         returned += reader.follow(Table.parse(str(procedure))) if procedure else []
@@ -138,6 +159,8 @@ class Feeds:
         yield from ((end(table), sink) for table in returned if sink is not None)
 
     def _definition_of(self, service: Service, name: Table) -> str | None:
+        from shared.lineage.sql import routines_of
+
         if service.name not in self._routines:
             self._routines[service.name] = routines_of(service) if self._follows_routines else {}
         return self._routines[service.name].get(Table(name.name.lower(), name.schema.lower() or "dbo"))

@@ -12,10 +12,8 @@ from shared.databases import open_database
 from shared.databases.classify import SQLGLOT_NAMES
 from shared.databases.dialects import SQLSERVER
 from shared.databases.model import DatabaseError, Table
-from shared.standins.sql import routines
 from shared.standins.sql.errors import parse_quietly
 from shared.standins.sql.transpiled.statements import split
-from shared.standins.sql.tsql.database import SqlServerStandIn
 from shared.standins.sql.tsql.tokens import TokenReader, batches
 
 _CHANGES = ("INSERT", "UPDATE", "DELETE", "MERGE")
@@ -77,6 +75,9 @@ def routines_of(service: Service) -> dict[Table, str]:
     """The procedures and views of a T-SQL stand-in, by their names in lower case."""
     if not (service.local and any(service.local.glob(f"{glob.escape(service.name)}.*"))):
         return {}
+    from shared.standins.sql import routines  # loads DuckDB
+    from shared.standins.sql.tsql.database import SqlServerStandIn
+
     with open_database(service) as database:
         found = routines.every(database.connection) if isinstance(database, SqlServerStandIn) else []
     return {

@@ -1,5 +1,6 @@
 """Evaluates as much of a definition as is known before a run. The rest becomes UNKNOWN."""
 
+from functools import cache, cached_property
 from typing import Any
 
 from shared.definitions.factory import Factory, Resource
@@ -61,9 +62,14 @@ class KnownValues(Scope):
         given = {name: at(arguments, name) for name in declared}
         self._factory = factory
         self._parameters = {name: UNKNOWN if value is None else value for name, value in given.items()}
+        self._value_of = cache(lambda text: evaluate_known(text, self))
 
     def pipeline(self) -> Json:
-        return {"parameters": self._parameters, "globalParameters": global_values(self._factory.global_parameters)}
+        return {"parameters": self._parameters, "globalParameters": self._globals}
+
+    @cached_property
+    def _globals(self) -> Json:
+        return global_values(self._factory.global_parameters)
 
     def variable(self, name: str) -> str:
         return UNKNOWN
@@ -72,4 +78,4 @@ class KnownValues(Scope):
         return UNKNOWN
 
     def evaluate(self, written: Any) -> Any:
-        return resolve(written, self, evaluator=evaluate_known)
+        return resolve(written, self, evaluator=lambda text, _: self._value_of(text))

@@ -1,5 +1,7 @@
 """`headrace lineage`."""
 
+from pathlib import Path
+
 import pytest
 
 import headrace
@@ -137,3 +139,34 @@ def test_wildcard_folders_and_flow_parameters_give_the_location(lab):
     lab.pipeline("main", [wild, flow])
     first, second = headrace.Factory(lab.factory).lineage().edges
     assert (first.sources, second.targets) == (["lake/c/in/20*"], ["lake/c/gold/t"])
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "is_followed"),
+    [
+        ("c/in/a.csv", "c/in/", True),
+        ("c/in/", "c/in/2027/a.csv", True),
+        ("c/@{variables('v')}/a.csv", "c/in/2027/a.csv", True),
+        ("c/in/a_@{variables('v')}.csv", "c/in/a_@{item()}", True),
+        ("c/@{variables('v')}/a.csv", "c/@{variables('v')}/b.csv", False),
+        ("c/t.parquet/", "c/t.parquet/part.parquet", True),
+        ("c/in/a.csv", "c/in2/", False),
+        ("c/in/a_@{variables('v')}.csv", "c/in/b_@{item()}", False),
+    ],
+)
+def test_a_place_is_followed_into_folders_and_through_unknown_parts(lab, written, read, is_followed):
+    first, last = csv(lab, "first/f.csv"), csv(lab, "last/l.csv")
+    lab.pipeline("main", [copy(first, csv(lab, written), name="A"), copy(csv(lab, read), last, name="B")])
+    factory = headrace.Factory(lab.factory)
+    for found in (factory.lineage(upstream=last["referenceName"]), factory.lineage(downstream="lake/first")):
+        assert len(found.edges) == 1 + is_followed
+
+
+def test_the_demos_gold_table_is_traced_to_the_shop():
+    edges = (
+        headrace.Factory(Path(__file__).parents[2] / "examples/medallion/factory")
+        .lineage(upstream="Lake/gold/sales")
+        .edges
+    )
+    assert {edge.pipeline for edge in edges} == {"Medallion"}
+    assert {"ShopTable", "Lake/bronze/orders/**/*.parquet"} <= {edge.source for edge in edges}
