@@ -79,7 +79,7 @@ def put_document(kind: Kind, runtime: Runtime, request: Request) -> Document:
         if file:
             folder.save([Change(file.label, file.data, file.changed(properties=properties))])
         else:
-            folder.save([folder.creation(kind, name, properties)])
+            folder.create(kind, name, properties)
     return get_document(kind, runtime, request)
 
 
@@ -93,7 +93,7 @@ def delete_document(kind: Kind, runtime: Runtime, request: Request) -> bool:
         if resource.properties or Path(resource.file).stem != resource.name:
             file = folder.read(resource)
         _require_known(runtime, request, folder, file)
-        folder.save([Change(file.label, file.data, None)])
+        folder.delete(resource.name, file)
     return True
 
 

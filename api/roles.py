@@ -15,7 +15,7 @@ _OPERATOR = re.compile(r"POST /(pipelines|pipelineruns|triggers)/.*/(createRun|c
 # These change nothing, or only start a run, which itself says who started it.
 _NOT_CHANGES = re.compile(
     r"GET .*|POST .*/(query\w+|createRun|debugRuns|events|evaluate|preview|draft|run)"
-    r"|POST /pipelineruns/\{runId\}/rerun|POST /studio/(?!(copy|rename)$).*"
+    r"|POST /pipelineruns/\{runId\}/rerun|POST /studio/(?!(copy|rename|undo)$).*"
 )
 
 

@@ -38,6 +38,16 @@ class Index(Record):
     version: str
     resources: list[Entry] | None
     global_parameters: list[str] = []
+    undoable: "Undoable | None" = None
+
+
+class Undo(Record):
+    # Such as "Deleted Orders".
+    text: str
+
+
+class Undoable(Undo):
+    files: list[str]
 
 
 class Named(Record):
@@ -107,7 +117,9 @@ def index(runtime: Runtime, request: Request) -> Index:
         resources = (each for named in factory.resources.values() for each in named.values())
         files = ((each, File(each.file, folder.data(each.file) or b"", {})) for each in resources)
         entries = [_entry(factory, each, etag_of(runtime, file)) for each, file in files]
-        return Index(folder.version, entries, list(factory.global_parameters))
+        done = folder.undoable()
+        undoable = Undoable(done.text, [change.label for change in done.changes]) if done else None
+        return Index(folder.version, entries, list(factory.global_parameters), undoable)
 
 
 def _entry(factory: Factory, resource: Resource, etag: str) -> Entry:
@@ -172,6 +184,14 @@ def rename(runtime: Runtime, request: Request) -> Renamed:
     return Renamed(changed)
 
 
+def undo(runtime: Runtime, request: Request) -> None:
+    with editing(runtime) as folder:
+        triggers = folder.factory.all("trigger")
+        folder.undo(request.json(Undo).text)
+    for each in (each for each in triggers if not folder.factory.find("trigger", each.name)):
+        stop(runtime, each.name)
+
+
 def rename_part(_runtime: Runtime, request: Request) -> Properties:
     body = request.json(PartNaming)
     renaming.require_free(body.properties, body.part, body.name, body.to)
@@ -200,6 +220,7 @@ ROUTES = [
     Route("POST", "/studio/users", users, "List the definitions that refer to one.", Named),
     Route("POST", "/studio/copy", copy, "Copy a definition's file.", Naming),
     Route("POST", "/studio/rename", rename, "Rename a definition, its file and the references to it.", Naming),
+    Route("POST", "/studio/undo", undo, "Undo the last creation, copy, rename or deletion of a file.", Undo),
     Route("POST", "/studio/renamePart", rename_part, "Rename an activity, parameter or variable.", PartNaming),
     Route("POST", "/studio/newDataset", new_dataset, "Write a dataset's properties. Nothing is saved.", NewDataset),
     Route("POST", "/studio/flow", flow, "A data flow's steps, after an edit. Nothing is saved.", FlowRequest),

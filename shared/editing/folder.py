@@ -2,8 +2,8 @@
 
 import os
 import re
-import shutil
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 from pathlib import Path
@@ -21,6 +21,7 @@ from shared.errors import UsageError
 
 # ADF's rule for names, less what cannot be in the name of a file on some system.
 _NAME = re.compile(r'(?!(con|prn|aux|nul|com\d|lpt\d)$)\w[^.+?/\\<>*%&:"|]{0,139}(?<! )', re.IGNORECASE)
+_MOST_UNDONE = 50
 
 
 class ChangedOnDisk(UsageError):
@@ -49,6 +50,15 @@ class Change(NamedTuple):
     after: bytes | None  # None deletes it
 
 
+class Done(NamedTuple):
+    """A definition that was created, copied, renamed or deleted."""
+
+    text: str
+    changes: list[Change]
+    mode: int | None = None  # the permissions of the file that went or was copied
+    respelt: tuple[str, str] | None = None  # a file's labels before and after, which differ only in case
+
+
 class Folder:
     """Hold `lock` from reading a file until the change to it has been saved."""
 
@@ -58,6 +68,7 @@ class Folder:
         self.root = path.resolve()
         self.lock = threading.RLock()
         self.version = self.published_version = ""
+        self._done = deque[Done](maxlen=_MOST_UNDONE)
         self.refresh()
         if self.factory.resources and not any(definition_files(self.root, settings=False)):
             raise UsageError(f"--edit needs a Git folder, with pipeline/ and the like. '{path}' has another layout.")
@@ -116,7 +127,14 @@ class Folder:
 
     def copy(self, resource: Resource, name: str) -> None:
         file = self.read(resource)
-        self.save([Change(self._free_label(resource.kind, name, resource), None, file.changed(name=name))], file.label)
+        change = Change(self._free_label(resource.kind, name, resource), None, file.changed(name=name))
+        self._do(Done(f"Copied {resource.name} to {name}", [change], self._mode(file.label)))
+
+    def create(self, kind: Kind, name: str, properties: Json) -> None:
+        self._do(Done(f"Created {name}", [self.creation(kind, name, properties)]))
+
+    def delete(self, name: str, file: File) -> None:
+        self._do(Done(f"Deleted {name}", [Change(file.label, file.data, None)], self._mode(file.label)))
 
     def rename(self, resource: Resource, name: str) -> list[str]:
         """Also changes every reference to it. Returns the other files that changed."""
@@ -128,12 +146,40 @@ class Folder:
             changes.append(Change(file.label, file.data, file.changed(properties=properties)))
         properties = with_resource_renamed(own.properties, resource.kind, resource.name, name)
         renamed = own.changed(name=name, properties=properties)
+        text = f"Renamed {resource.name} to {name}"
         if label.lower() == own.label.lower():  # one file on some systems
-            self.save([Change(own.label, own.data, renamed), *changes])
-            (self.root / own.label).rename(self.root / label)
+            self._do(Done(text, [Change(own.label, own.data, renamed), *changes], respelt=(own.label, label)))
         else:
-            self.save([Change(label, None, renamed), *changes, Change(own.label, own.data, None)], own.label)
+            moved = [Change(label, None, renamed), *changes, Change(own.label, own.data, None)]
+            self._do(Done(text, moved, self._mode(own.label)))
         return [change.label for change in changes]
+
+    def undoable(self) -> Done | None:
+        """The last of those operations, if its files are still as it left them."""
+        done = self._done[-1] if self._done else None
+        now = dict([done.respelt]) if done and done.respelt else {}
+        is_intact = done and all(self.data(now.get(label, label)) == after for label, _, after in done.changes)
+        return done if is_intact else None
+
+    def undo(self, text: str) -> None:
+        """`text` is that of the operation which the user means."""
+        done = self.undoable()
+        if done is None or done.text != text:
+            raise UsageError("That can no longer be undone, since the files have changed.")
+        now = dict([done.respelt]) if done.respelt else {}
+        self.save([Change(now.get(label, label), new, old) for label, old, new in reversed(done.changes)], done.mode)
+        for old, new in now.items():
+            (self.root / new).rename(self.root / old)
+        self._done.pop()
+
+    def _do(self, done: Done) -> None:
+        self.save(done.changes, done.mode)
+        if done.respelt:
+            (self.root / done.respelt[0]).rename(self.root / done.respelt[1])
+        self._done.append(done)
+
+    def _mode(self, label: str) -> int:
+        return (self.root / label).stat().st_mode
 
     def users_of(self, resource: Resource) -> list[Resource]:
         others = (each for named in self.factory.resources.values() for each in named.values() if each is not resource)
@@ -164,8 +210,8 @@ class Folder:
         properties = file.properties | {"globalParameters": parameters}
         return Change(file.label, file.data, file.changed(properties=properties))
 
-    def save(self, changes: list[Change], modelled_on: str = "") -> None:
-        """All of them or none. A new file gets the permissions of the file `modelled_on`."""
+    def save(self, changes: list[Change], mode: int | None = None) -> None:
+        """All of them or none. A new file gets the permissions in `mode`."""
         changes, done = [change for change in changes if change.before != change.after], []
         for label, before, _ in changes:
             if not (self.root / label).resolve().is_relative_to(self.root):
@@ -174,11 +220,11 @@ class Folder:
                 raise UsageError(f"{label} is read-only. Nothing was saved.")
         try:
             for change in changes:
-                self._apply(change, modelled_on)
+                self._apply(change, mode)
                 done.append(change)
         except (OSError, UsageError) as error:
             for label, before, after in reversed(done):
-                self._apply(Change(label, after, before), modelled_on)
+                self._apply(Change(label, after, before), mode)
             if isinstance(error, UsageError):
                 raise
             raise UsageError(f"{change.label} cannot be written: {error.strerror}. Nothing was saved.") from None
@@ -186,7 +232,7 @@ class Folder:
             if done:  # a file's times may be too coarse to show the change
                 self.version = self.published_version = ""
 
-    def _apply(self, change: Change, modelled_on: str) -> None:
+    def _apply(self, change: Change, mode: int | None) -> None:
         path = self.root / change.label
         target = path.resolve()
         staged = target.with_name(f".{os.urandom(8).hex()}.tmp")
@@ -194,8 +240,8 @@ class Folder:
             if change.after is not None:
                 target.parent.mkdir(exist_ok=True)
                 with staged.open("xb") as file:
-                    if change.before is not None or modelled_on:
-                        shutil.copymode(self.root / modelled_on if change.before is None else target, staged)
+                    if mode := mode if change.before is None else target.stat().st_mode:
+                        staged.chmod(mode & 0o7777)
                     file.write(change.after)
                     file.flush()
                     os.fsync(file.fileno())

@@ -132,6 +132,28 @@ def test_references_follow_a_rename(linked, edit):
     assert stored(linked, "dataset/LINES")["name"] == "LINES"
 
 
+def test_creating_copying_renaming_and_deleting_are_undone_in_turn(linked, edit):
+    (linked.factory / "linkedService/Lake.json").chmod(0o600)
+    editor, states = edit(), []
+    for method, path, body in (
+        ("PUT", "/pipelines/New", {"properties": {"activities": []}}),
+        ("POST", "/studio/copy", {"kind": "dataset", "name": "Rows", "to": "More"}),
+        ("POST", "/studio/rename", {"kind": "dataset", "name": "Rows", "to": "Lines"}),
+        ("POST", "/studio/rename", {"kind": "dataset", "name": "Lines", "to": "LINES"}),
+        ("DELETE", "/linkedservices/Lake", None),
+    ):
+        states.append(contents(linked.factory))
+        editor.call(method, path, body)
+    assert "no longer" in editor.refusal("POST", "/studio/undo", {"text": "Created New"})[1]
+    while len(states) > 1:
+        editor.call("POST", "/studio/undo", {"text": editor.call("GET", "/studio/index")["undoable"]["text"]})
+        assert contents(linked.factory) == states.pop()
+    assert (linked.factory / "linkedService/Lake.json").stat().st_mode & 0o777 == 0o600
+    linked.pipeline("New", [WAIT])
+    assert editor.call("GET", "/studio/index")["undoable"] is None
+    assert "no longer" in editor.refusal("POST", "/studio/undo", {"text": "Created New"})[1]
+
+
 def test_a_rename_that_fails_halfway_changes_nothing(linked, edit, monkeypatch):
     editor, before, replace = edit(), contents(linked.factory), Path.replace
 

@@ -275,3 +275,7 @@ def test_editing_with_the_mouse_beside_another_editor(page, lab):
     page.locator("dialog").get_by_role("button", name="Delete").click()
     expect(page.get_by_role("link", name="Kid")).to_have_count(0)
     assert [file.name for file in (lab.factory / "pipeline").iterdir()] == ["Parent.json"]
+    for text, name in (("Deleted Kid", "Kid"), ("Renamed Child to Kid", "Child")):
+        page.locator(".last-change", has_text=text).get_by_role("button", name="Undo").click()
+        expect(page.locator("h1")).to_have_text(name)
+    assert "Child" in str(saved(lab, "pipeline/Parent"))

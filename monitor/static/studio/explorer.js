@@ -3,8 +3,9 @@
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { breakable } from "../shapes.js";
+import { action } from "../widgets.js";
 import { button, editLink, picture, show, tool } from "./parts.js";
-import { createDialog } from "./resources.js";
+import { createDialog, undoOnFiles } from "./resources.js";
 import { all, draftOf, KINDS, studio } from "./store.js";
 
 // A kind with more definitions than this starts with its folders closed.
@@ -94,6 +95,14 @@ function press(event) {
   event.preventDefault();
 }
 
+const lastChange = (undoable) =>
+  h(
+    "div.last-change",
+    null,
+    h("span", null, breakable(undoable.text)),
+    action("Undo", () => undoOnFiles(undoable)),
+  );
+
 export const explorer = () =>
   h(
     "nav.explorer",
@@ -106,4 +115,5 @@ export const explorer = () =>
       oninput: ({ target }) => show(state, { search: target.value }),
     }),
     h("div.tree", { tabindex: -1 }, [...KINDS].map(kindSection)),
+    studio.undoable && lastChange(studio.undoable),
   );

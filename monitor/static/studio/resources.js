@@ -6,7 +6,7 @@ import { counted } from "../format.js";
 import { dialog, field, notify, select } from "../widgets.js";
 import { freeName } from "./json.js";
 import { editLink } from "./parts.js";
-import { all, find, follow, forget, KINDS, saveAll, send, studio, typeIn, unsaved } from "./store.js";
+import { all, draftOf, find, follow, forget, KINDS, saveAll, send, studio, typeIn, unsaved } from "./store.js";
 
 const options = (names) => names.map((name) => [name, name]);
 const namesOf = (kind) => all(kind).map((each) => each.name);
@@ -128,10 +128,24 @@ export function copyDialog({ kind, name }) {
   });
 }
 
+/** Undoes the last of these operations. */
+export async function undoOnFiles({ text, files }) {
+  const edited = unsaved().find(({ kind, name }) => files.includes(find(kind, name)?.file));
+  if (edited) throw new Error(`${edited.name} has unsaved changes. Undo those first.`);
+  const [{ kind, name }, before] = [studio.route, new Set(studio.resources.map((each) => each.file))];
+  await post(["studio", "undo"], { text });
+  await follow();
+  const back = studio.resources.find((each) => !before.has(each.file));
+  if (back) await goTo(back.kind, back.name);
+  else if (name && !find(kind, name)) await goTo();
+  studio.redraw();
+}
+
 export async function deleteDialog({ kind, name }) {
   const [users, { file, etag }] = [await usersOf({ kind, name }), find(kind, name)];
   const content = [
-    h("p", null, `This deletes ${file}, and cannot be undone here.`),
+    h("p", null, `This deletes ${file}.`),
+    draftOf(kind, name)?.isUnsaved && h("p.error", null, "Its unsaved changes are lost."),
     users && h("p.error", null, `It is used by ${users}, which will no longer run.`),
   ];
   async function remove() {

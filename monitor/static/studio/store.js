@@ -47,15 +47,15 @@ const inTurn = (work) => (turn = turn.then(work, work));
 export const follow = () =>
   inTurn(async () => {
     studio.forms ??= await get(["studio", "forms"]);
-    const { version, resources, globalParameters } = await get(["studio", "index"], { version: studio.version });
-    if (!resources) return;
-    resources.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-    Object.assign(studio, { version, resources, globalParameters });
+    const index = await get(["studio", "index"], { version: studio.version });
+    if (!index.resources) return;
+    index.resources.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+    Object.assign(studio, index);
     for (const draft of studio.drafts.values()) {
       const entry = find(draft.kind, draft.name);
       if (draft.isUnsaved) draft.isStale = entry?.etag !== draft.etag;
       else if (!entry) forget(draft.kind, draft.name);
-      else if (entry.etag !== draft.etag) await draft.read().catch(() => forget(draft.kind, draft.name));
+      else if (entry.etag !== draft.etag) await draft.read({ keepsEdits: true }).catch(() => forget(draft.kind, draft.name));
     }
     studio.current?.check();
   });
@@ -122,8 +122,10 @@ class Draft {
     return [...undone.reverse(), ...this.#renames.slice(shared)];
   }
 
-  async read() {
+  /** `keepsEdits` is for a reading that the user has not asked for, during which they may begin to type. */
+  async read({ keepsEdits = false } = {}) {
     const { name, properties, etag } = await send("GET", this.path);
+    if (keepsEdits && this.isUnsaved) return Object.assign(this, { isStale: true });
     [this.#undone, this.#redone, this.#savedRenames] = [[], [], []];
     this.#saved = JSON.stringify(properties);
     Object.assign(this, { name, etag, isStale: false });
