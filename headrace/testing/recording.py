@@ -1,7 +1,9 @@
 """Writes a finished run as a case. What it expects is what two replays of the run agree on."""
 
 import shutil
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -10,7 +12,7 @@ from headrace.client import Api
 from headrace.testing.cases import INPUTS, NOT_RUN, RawCase, find_cases, is_case
 from headrace.testing.documents import parse_documents
 from headrace.testing.expectations import Outcome
-from headrace.testing.observing import written_data
+from headrace.testing.observing import Written, without_guids, written_data
 from headrace.testing.reachable import Reachable, key_of
 from headrace.testing.runner import CaseRunner, Result, run_case
 from headrace.testing.standins import StandIns
@@ -20,7 +22,7 @@ from shared.credentials import MASK
 from shared.definitions import catalog
 from shared.definitions.factory import Factory
 from shared.definitions.settings import Json, at
-from shared.errors import UsageError
+from shared.errors import HeadraceError, UsageError
 from shared.runs.masking import SECURE_OUTPUT
 from shared.runs.records import FAILURES, ActivityRun, PipelineRun
 
@@ -33,8 +35,7 @@ class _Replay(NamedTuple):
     # The activities that were stopped from calling out, and those that ran on stand-ins.
     blocked: set[str]
     ran: set[str]
-    expect: Json
-    files: list[str]  # those that it wrote
+    written: Written
 
 
 def record(api: Api, run_id: str | None, factory: Factory, local: Path | None, place: Path) -> Result:
@@ -73,12 +74,14 @@ class _Recording:
         self._run, self._factory, self._scratch = run, factory, scratch
         self._reachable = Reachable(factory, run.pipeline_name)
         self.given = scratch / "given"
+        self._stand_ins = StandIns(factory, self.given, run.run_start)
         self._records: dict[str, list[ActivityRun]] = {}
         for each in records:
             if key_of(each) not in self._reachable.places:
                 raise UsageError(f"Pipeline '{each.pipeline_name}' no longer has '{each.activity_name}'. Run it again.")
             self._records.setdefault(key_of(each), []).append(each)
         self._mocked: set[str] = set()
+        self._emptying: dict[str, str] = {}
 
     def case(self, local: Path | None) -> Json:
         for key, records in self._records.items():
@@ -88,20 +91,70 @@ class _Recording:
                 self._mocked.add(key)
         if local:
             self._copy(local)
-        while more := self._cannot_replay(first := self._replay()):
+        first = self._replay_on_inputs()
+        return self._inputs() | {"expect": self._expect(first, self._replay())}
+
+    def _replay_on_inputs(self) -> _Replay:
+        """The stand-ins hold the run's output, which a replay would add to. So the case starts without what it writes.
+
+        If the run needs some of that, the case starts from the stand-ins as they are.
+        """
+        mocked = set(self._mocked)
+        as_it_is = self._settled(first := self._replay())
+        if not self.given.exists():
+            return as_it_is
+        grown = [
+            (kind, path)
+            for kind, expected in as_it_is.written.expect.items()
+            for path, rows in expected.items()
+            if self._has_grown(kind, path, rows)
+        ]
+        distance, kept = self._distance(as_it_is), self._scratch / "as-it-is"
+        # A table that the run itself clears keeps its rows, so that the case notices if it stops doing so.
+        cleared = {path for path in first.written.tables if distance == len(mocked) and ("tables", path) not in grown}
+        mocked, self._mocked = self._mocked, mocked
+        shutil.copytree(self.given, kept)
+        with suppress(HeadraceError):  # a foreign key may forbid emptying a table
+            emptied = self._settled(self._replay_without_output(first, cleared))
+            if self._distance(emptied) <= distance:
+                return emptied
+        shutil.rmtree(self.given)
+        kept.rename(self.given)
+        self._mocked, self._emptying = mocked, {}
+        for kind, path in grown:  # it would be expected with the run's rows in it twice
+            del as_it_is.written.expect[kind][path]
+        return as_it_is
+
+    def _replay_without_output(self, replay: _Replay, spared: set[str]) -> _Replay:
+        """An activity that failed on its own earlier rows may be followed by others that write."""
+        paths, tables = set[str](), dict[str, None]()
+        while not (paths.issuperset(replay.written.paths) and {*tables, *spared} >= set(replay.written.tables)):
+            paths |= set(replay.written.paths)
+            tables |= dict.fromkeys(each for each in replay.written.tables if each not in spared)
+            for each in [each for each in self.given.rglob("*") if without_guids(each, self.given) in paths]:
+                if each.is_dir():
+                    shutil.rmtree(each)
+                else:
+                    each.unlink()
+            self._emptying = self._stand_ins.emptying(list(tables))
+            replay = self._replay()
+        return replay
+
+    def _settled(self, replay: _Replay) -> _Replay:
+        while more := self._cannot_replay(replay):
             self._mocked |= more
-        # A file that an earlier run left would meet the expectation even if the pipeline stopped writing it.
-        left = [self.given / name for name in first.files if (self.given / name).is_file()]
-        for number, file in enumerate(left):
-            file.rename(self._scratch / f"left-{number}")
-        second = self._replay()
-        if left and (second.files != first.files or _statuses(second.outcome) != _statuses(first.outcome)):
-            for number, file in enumerate(left):  # the run reads them too
-                (self._scratch / f"left-{number}").rename(file)
-        elif left:
-            first = second
-        second = self._replay() if left else second
-        return self._inputs() | {"expect": self._expect(first, second)}
+            replay = self._replay()
+        return replay
+
+    def _distance(self, replay: _Replay) -> int:
+        """How much of the run's work the replay mocks or does otherwise."""
+        recorded = _work(each for records in self._records.values() for each in records)
+        return len(self._mocked) + (recorded - _work(replay.outcome.records)).total()
+
+    def _has_grown(self, kind: str, path: str, rows: Any) -> bool:
+        if kind == "files":
+            return "*" in path and bool(self._stand_ins.files(path))
+        return 0 < len(self._stand_ins.table_rows(path) or ()) < _size(rows)
 
     def _cannot_replay(self, replay: _Replay) -> set[str]:
         """The activities that need more than stand-ins, or that now fail, as one does whose file the run moved."""
@@ -112,12 +165,12 @@ class _Recording:
     def _copy(self, local: Path) -> None:
         """Only the stand-ins that the pipeline can reach."""
         self.given.mkdir()
-        originals, services = Originals(local, self._scratch), StandIns(self._factory, self.given, self._run.run_start)
+        originals = Originals(local, self._scratch)
         for name in (each.name for each in self._factory.needed_by(self._run.pipeline_name).all("linkedService")):
             files = [*(local / name).rglob("*"), local / f"{name}.duckdb"]
             if sum(file.stat().st_size for file in files if file.is_file()) > _MOST_INPUT_BYTES:
                 raise UsageError(f"The stand-in {name} is past the limit of 50 MB for a case. Leave out --local.")
-            if originals.has(name) and (service := services.stand_in_of(name)):
+            if originals.has(name) and (service := self._stand_ins.stand_in_of(name)):
                 originals.copy(service)
         if not any(self.given.iterdir()):
             self.given.rmdir()
@@ -139,6 +192,7 @@ class _Recording:
             "parameters": _unmasked(given),
             "system": {"RunId": run.run_id} | (trigger if caller.invoked_by_type != "Manual" else {}),
             "local": "",
+            "sql": self._emptying,
             "mocks": {self._label(key): self._answers(key) for key in self._records if key in self._mocked},
         }
 
@@ -150,9 +204,9 @@ class _Recording:
             runner = CaseRunner(case, self._factory, Path(folder), Result("", ""))
             runner.run(self._scratch)
             (run,) = runner.runs
-            expect, files = written_data(runner.stand_ins, self._run.run_start, run.calls.values())
+            written = written_data(runner.stand_ins, self._run.run_start, run.calls.values())
         ran = {key_of(step.record) for _, step in run.calls.values()}
-        return _Replay(run.outcome, run.blocked, ran, expect, files)
+        return _Replay(run.outcome, run.blocked, ran, written)
 
     def _answers(self, key: str) -> Any:
         records = [each for each in self._records[key] if each.status in _ENDED]
@@ -187,7 +241,7 @@ class _Recording:
             activities[self._label(key)] = short[0] if len(short) == 1 else short
         activities |= {self._label(key): NOT_RUN for key in self._reachable.places if key not in self._records}
         variables = _common(first.outcome.run.variables, second.outcome.run.variables)
-        data = {kind: _same_data(first.expect[kind], second.expect[kind]) for kind in first.expect}
+        data = {kind: _same_data(each, second.written.expect[kind]) for kind, each in first.written.expect.items()}
         expect = {"status": self._run.status, "variables": variables, "activities": activities, **data}
         return {key: value for key, value in expect.items() if value}
 
@@ -215,8 +269,14 @@ def _unmasked(value: Any) -> Any:
     return value.replace(MASK, SECRET) if isinstance(value, str) else value
 
 
-def _statuses(outcome: Outcome) -> list[tuple[str, str]]:
-    return sorted((key_of(each), each.status) for each in outcome.records)
+def _work(records: Iterable[ActivityRun]) -> Counter[tuple[object, ...]]:
+    """How each activity ended, and the rows that it copied or looked up."""
+    counts = ("rowsCopied", "count")
+    return Counter((key_of(each), each.status, *(repr(at(each.output, key)) for key in counts)) for each in records)
+
+
+def _size(rows: Any) -> int:
+    return len(rows) if isinstance(rows, list) else int(rows["rows"])
 
 
 def _inputs_of(key: str, outcome: Outcome) -> list[Any]:

@@ -109,6 +109,16 @@ class StandIns:
             batches = database.read(f"SELECT * FROM {database.dialect.table(table)}")
             return [row for batch in batches for row in batch.to_pylist()]
 
+    def emptying(self, paths: list[str]) -> dict[str, str]:
+        """A case's `sql` that empties those of the tables that exist, in order."""
+        scripts: dict[str, str] = {}
+        for path in paths:
+            (database, table), name = self._open(path), path.partition("/")[0]
+            with database:
+                if database.columns(table := database.locate(table)) is not None:
+                    scripts[name] = scripts.get(name, "") + f"DELETE FROM {database.dialect.table(table)};\n"
+        return scripts
+
     def stand_in_of(self, name: str) -> Service | None:
         """The linked service, if it has a stand-in of either kind."""
         for kind in ("database", "files"):

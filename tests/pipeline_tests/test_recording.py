@@ -63,3 +63,29 @@ def test_an_activity_whose_input_is_gone_is_mocked(lab, recorded):
     (lab.local / "lake/in/a.csv").unlink()
     result = headrace.Factory(lab.factory, home=lab.home, local=lab.local).record()
     assert (result.problems, sorted(result.mocked)) == ([], ["call", "file", "table"])
+
+
+@pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+def test_what_a_run_appended_is_expected_once(lab, key):
+    table = lab.dataset("orders", "AzureSqlTable", lab.service("db", "AzureSqlDatabase"), {"table": "orders"})
+    lab.file("db.sql", f"CREATE TABLE orders (id int {key})")
+    lab.file("lake/in/a.csv", "id\n1\n2\n")
+    source = csv(lab, "in/a.csv")
+    lab.run([copy(source, table, name="table"), copy(source, csv(lab, "out/@{guid()}.csv"), after=["table"])])
+    result = headrace.Factory(lab.factory, home=lab.home, local=lab.local).record()
+    assert (result.problems, result.mocked) == ([], [])
+    expect = yaml.safe_load((lab.factory / "tests/main.yaml").read_text())["expect"]
+    assert expect["tables"] == {"db/orders": [{"id": 1}, {"id": 2}]}
+    assert expect["files"] == {"lake/out/*.csv": [{"id": "1"}, {"id": "2"}]}
+
+
+def test_a_table_whose_earlier_rows_the_run_reads_is_kept_and_not_expected_twice(lab):
+    table = lab.dataset("orders", "AzureSqlTable", lab.service("db", "AzureSqlDatabase"), {"table": "orders"})
+    lab.file("db.sql", "CREATE TABLE orders (id int); INSERT INTO orders VALUES (7)")
+    lab.file("lake/in/a.csv", "id\n1\n")
+    query = {"type": "AzureSqlSource", "sqlReaderQuery": "SELECT id FROM orders WHERE id = 7"}
+    export = copy(table, csv(lab, "out/a.csv"), reading=query, after=["load"])
+    lab.run([copy(csv(lab, "in/a.csv"), table, name="load"), export])
+    assert headrace.Factory(lab.factory, home=lab.home, local=lab.local).record().problems == []
+    expect = yaml.safe_load((lab.factory / "tests/main.yaml").read_text())["expect"]
+    assert ("tables" in expect, expect["files"]) == (False, {"lake/out/a.csv": [{"id": "7"}]})
