@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from activities.error_shapes import explanation
 from api.protocol import Request, Response, Route, json_response
 from api.queries import Page
-from monitor.causes import Cause, Link, Survived, root_cause, survived
+from monitor.causes import Cause, Link, root_cause
 from monitor.contents import Contents, Survey
 from monitor.diagram import Node, diagram_of
 from monitor.levels import Level, level
@@ -58,7 +58,7 @@ class RunView(Record):
     cause: Cause | None
     # The cause's message, without ADF's shape around it.
     explanation: str
-    survived: Survived | None
+    retried_attempts: int
     # The whole run with its children, and the first of its failures.
     contents: Contents
     failures: list[Link]
@@ -195,7 +195,7 @@ def run(runtime: Runtime, request: Request) -> RunView:
         level(outline, graph, survey, inside, iteration, status, name, offset),
         cause,
         explanation(cause.error.message) if cause else "",
-        survived(outline) if found.status == "Succeeded" else None,
+        sum(line.retried for line in outline.lines.values()),
         survey.whole,
         survey.failures,
         latest,
@@ -220,8 +220,11 @@ def run_source(runtime: Runtime, request: Request) -> RunSource:
 
 def rerun(runtime: Runtime, request: Request) -> RerunPlan:
     found, chosen = history.get_run(runtime.tables, request.arguments["runId"]), request.query.get("activity", "")
+    # A recovery reuses the newest work of the whole series, whichever of its runs is named.
+    latest = None if found.is_latest else history.latest_rerun(runtime.tables, found.run_group_id)
+    newest = history.get_run(runtime.tables, latest) if latest else found
     return rerun_plan(
-        outline_of(runtime, found),
+        outline_of(runtime, newest if newest.run_end else found),
         pinned_graph(runtime, found),
         is_recovery=bool(chosen) or request.flag("fromFailure"),
         chosen=chosen,

@@ -4,7 +4,11 @@ from datetime import datetime
 
 from api.protocol import Request, Route
 from api.queries import Page
+from shared.definitions.graph import Graph
+from shared.definitions.settings import at, literal
 from shared.errors import UsageError
+from shared.expressions import is_expression, to_text
+from shared.runs.publishing import stored
 from shared.runs.records import Record
 from shared.runs.runtime import Runtime
 from shared.state import restored_marks, watermarks
@@ -16,7 +20,7 @@ class Watermark(Record):
     value: str | None
     updated: datetime | None
     pending_run_id: str | None
-    # Where a reset leads: the last copy's `initial`, empty if it had none, or null if that is not known.
+    # Where a reset leads: its copy's `initial`, empty if that has none, or null if that is not known.
     initial: str | None = None
 
 
@@ -40,7 +44,7 @@ class Effect(Record):
 
 
 def list_all(runtime: Runtime, _request: Request) -> Page[Watermark]:
-    return Page([_shown(mark) for mark in watermarks.all_marks(runtime.tables)])
+    return Page([_shown(runtime, mark) for mark in watermarks.all_marks(runtime.tables)])
 
 
 def set_value(runtime: Runtime, request: Request) -> Watermark:
@@ -49,7 +53,7 @@ def set_value(runtime: Runtime, request: Request) -> Watermark:
         raise UsageError("A watermark needs a name and a value. To start from the beginning, reset it.")
     mark = watermarks.set_mark(runtime.tables, body.name, body.value)
     restored_marks.confirm(runtime.tables, mark.name)
-    return _shown(mark)
+    return _shown(runtime, mark)
 
 
 def effect(runtime: Runtime, request: Request) -> Effect:
@@ -74,9 +78,23 @@ def confirm(runtime: Runtime, request: Request) -> Confirmation:
     return Confirmation(name)
 
 
-def _shown(mark: watermarks.Mark) -> Watermark:
+def _shown(runtime: Runtime, mark: watermarks.Mark) -> Watermark:
     pending = mark.pending.run_id if mark.pending else None
-    return Watermark(mark.name, mark.column or None, mark.value, mark.updated, pending, mark.initial)
+    return Watermark(mark.name, mark.column or None, mark.value, mark.updated, pending, _initial(runtime, mark))
+
+
+def _initial(runtime: Runtime, mark: watermarks.Mark) -> str | None:
+    """The published definition may have changed since the last copy, and it is what the next one will follow."""
+    pipeline = stored(runtime).find("pipeline", mark.copied_by[0])
+    if pipeline is None:
+        return mark.initial
+    node = Graph(pipeline.properties.get("activities")).find(mark.copied_by[1])
+    properties = node.type_properties if node else {}
+    settings = at(properties, "incremental")
+    settings = at(properties, "source", "incremental") if settings is None else settings
+    if not isinstance(settings, dict) or is_expression(settings) or is_expression(initial := at(settings, "initial")):
+        return None
+    return "" if initial is None else to_text(literal(initial))
 
 
 ROUTES = [

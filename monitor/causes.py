@@ -8,12 +8,10 @@ from itertools import islice
 from monitor.outline import Line, Outline, outline_of, record_of
 from monitor.pinned import pinned_graph
 from shared.definitions.graph import Graph, Node
-from shared.errors import CannotRunHere
 from shared.runs import history
 from shared.runs.records import ActivityRun, Failure, PipelineRun, Record
 from shared.runs.runtime import Runtime
 
-_SHOWN = 5
 _LONGEST_MESSAGE = 4000
 # How many child runs that did not fail are searched for failures that they handled.
 _MOST_CHILDREN = 200
@@ -31,12 +29,6 @@ class Cause(Record):
     error: Failure
 
 
-class Survived(Record):
-    failures: int
-    first: list[Line]
-    retried_attempts: int
-
-
 def root_cause(runtime: Runtime, run: PipelineRun, outline: Outline) -> Cause | None:
     """Follows the failure that ended the run through containers and child runs."""
     path = next(Failures(runtime, run, outline).unhandled(), None)
@@ -45,15 +37,6 @@ def root_cause(runtime: Runtime, run: PipelineRun, outline: Outline) -> Cause | 
     error = last_record(runtime, path).error
     error.message = error.message[:_LONGEST_MESSAGE]
     return Cause(path, error)
-
-
-def survived(outline: Outline) -> Survived | None:
-    """For a run that succeeded. A container counts only if nothing inside it failed."""
-    failed = [line for line in outline.lines.values() if line.has_failed]
-    containers = {line.parent for line in failed}
-    innermost = [line for line in failed if line.order not in containers]
-    retried = sum(line.retried for line in outline.lines.values())
-    return Survived(len(innermost), innermost[:_SHOWN], retried) if innermost or retried else None
 
 
 def last_record(runtime: Runtime, path: list[Link]) -> ActivityRun:
@@ -77,7 +60,7 @@ class Failures:
     def all(self) -> Iterator[list[Link]]:
         """Handled or not."""
         for line in self._failed:
-            if not (self._has_inner_cause(line) or self._has_child_cause(line)):
+            if not (self._outline.has_inner_cause(line) or self._has_child_cause(line)):
                 yield self._path(line)
         calls = [line for line in self._outline.lines.values() if line.child_run_id and not line.retried]
         others = islice((line for line in calls if not line.has_failed), _MOST_CHILDREN)
@@ -86,7 +69,7 @@ class Failures:
                 yield from child.all()
 
     def _behind(self, line: Line) -> Iterator[list[Link]]:
-        if self._has_inner_cause(line):
+        if self._outline.has_inner_cause(line):
             for inner in self._deciding(line):
                 yield from self._behind(inner)
         elif self._has_child_cause(line) and (child := self._child(line)):
@@ -96,13 +79,6 @@ class Failures:
                 for earlier in self._passed_on_by(line):
                     yield from self._behind(earlier)
             yield self._path(line)
-
-    def _has_inner_cause(self, line: Line) -> bool:
-        """False for a container that timed out, or whose own expression failed."""
-        if not any(inner.has_failed for inner in self._outline.inside(line)):
-            return False
-        code = record_of(self._runtime, self._run.run_id, line.order).error.error_code
-        return code in ("ActionFailed", CannotRunHere.CODE)
 
     def _has_child_cause(self, line: Line) -> bool:
         child = self._child(line)

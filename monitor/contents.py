@@ -53,9 +53,8 @@ class Survey:
             elif line.type.lower() not in NO_WORK and line.status not in ("Skipped", "Inactive"):
                 total.reused += line.reused
                 total.ran += not line.reused
-            # A container that timed out, or whose own expression failed, is a failure by itself.
-            passes_on = line.status == "Failed" and (line.child_run_id or "an inner activity failed" in line.error)
-            if line.has_failed and not (inner and inner.failed and passes_on):
+            has_child_cause = line.status == "Failed" and line.child_run_id and inner and inner.failed
+            if line.has_failed and not (has_child_cause or self._outline.has_inner_cause(line)):
                 total.failed += 1
                 self._list([Link(self._run.run_id, self._run.pipeline_name, line)])
         return total

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from activities.error_shapes import explanation
 from shared.definitions.loading.files import as_object
-from shared.errors import NotFound
+from shared.definitions.pipeline import CONTAINERS
+from shared.errors import CannotRunHere, NotFound
 from shared.runs import history
 from shared.runs.records import FAILURES, ActivityRun, PipelineRun, Record
 from shared.runs.runtime import Runtime
@@ -31,6 +32,8 @@ class Line(Record, omit_defaults=True):
     # Whether a later attempt followed.
     retried: bool = False
     error: str = ""
+    # For a container: whether it failed because an activity inside it did, and not by a timeout or an expression.
+    failed_inside: bool = False
     reused: bool = False
     mocked: bool = False
     # Copy's counts, which grow while it runs.
@@ -83,6 +86,9 @@ class Outline:
             raise NotFound("This run has no such activity run.")
         return self.lines[order]
 
+    def has_inner_cause(self, line: Line) -> bool:
+        return line.failed_inside and any(inner.has_failed for inner in self.inside(line))
+
     def trail(self, line: Line | None) -> list[Line]:
         """The containers around a line, outermost first, and then the line."""
         return [*self.trail(self.lines.get(line.parent or "")), line] if line else []
@@ -116,6 +122,7 @@ def line_of(record: ActivityRun) -> Line:
         record.iteration,
         attempt=record.retry_attempt or 0,
         error=record.error.message and explanation(record.error.message)[:_EXCERPT],
+        failed_inside=kind in CONTAINERS and record.error.error_code in ("ActionFailed", CannotRunHere.CODE),
         reused=record.recovery_status == "Reused",
         mocked=record.mocked,
         counts={name: output[name] for name in _COUNTS if type(output.get(name)) is int} if kind == "copy" else {},

@@ -8,9 +8,9 @@ import { banner, crumbs } from "./widgets.js";
 export const named = (line) => line.name + line.iteration.map((place) => ` #${place + 1}`).join("");
 
 export function outcome(view) {
-  const { run, cause, survived } = view;
+  const { run, cause, retriedAttempts } = view;
   if (cause) return rootCause(view);
-  if (run.status === "Succeeded") return handled(view, survived?.retriedAttempts);
+  if (run.status === "Succeeded") return handled(view, retriedAttempts);
   return run.message && banner(run.status === "Failed" ? "bad" : "idle", run.status, h("pre", null, run.message));
 }
 

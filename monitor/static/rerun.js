@@ -25,7 +25,7 @@ const listed = (title, names) =>
   );
 
 /** With `from`, an activity run, it starts there. With neither that nor `fromFailure`, everything runs again. */
-export async function rerun({ run: { runId, pipelineName }, failures, latestRunId }, { fromFailure, from }) {
+export async function rerun({ run: { runId, pipelineName }, latestRunId }, { fromFailure, from }) {
   const plan = await get(["views", "runs", runId, "rerun"], { fromFailure, activity: from?.name });
   const fromActivity = from && from.name + from.iteration.map((place) => `[${place}]`).join("");
 
@@ -39,17 +39,21 @@ export async function rerun({ run: { runId, pipelineName }, failures, latestRunI
 
   // An activity in a loop runs again only for the items that failed or were chosen.
   function withItems(name) {
-    const lines = [from, ...failures.filter((each) => each.runId === runId).map((each) => each.line)];
-    const own = lines.filter((line) => line?.name === name && line.iteration.length);
-    const items = new Set(own.map((line) => line.item ?? `#${line.iteration.at(-1) + 1}`));
+    const chosen = from?.name === name && from.iteration.length ? [from.item ?? `#${from.iteration.at(-1) + 1}`] : [];
+    const items = new Set([...chosen, ...(Object.hasOwn(plan.items, name) ? plan.items[name] : [])]);
     return [name, items.size > 0 && h("code.item", { title: [...items].join(", ") }, `for ${[...items].join(", ")}`)];
   }
 
+  const withReuse = (name) => [
+    name,
+    plan.mayBeReused.includes(name) && h("small", null, " (reused unless its source may have changed)"),
+  ];
   const told =
     fromFailure || from
       ? [
           listed("Runs again", plan.starts.map(withItems)),
-          listed("Then, where their conditions are met", plan.following),
+          listed("Then, if nothing fails", plan.following.map(withReuse)),
+          plan.starts.length === 0 && h("p", null, "No failed activity is left to run again."),
           h("p.muted", null, "Other work that has succeeded, in this run or a rerun of it, is reused."),
         ]
       : [

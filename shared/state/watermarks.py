@@ -95,6 +95,8 @@ class Mark(msgspec.Struct):
     finished: dict[str, dict[str, int]] = {}
     # The `initial` of the last copy, which is where a reset leads. Empty for none, and None if it is not known.
     initial: str | None = None
+    # The pipeline and the activity of the last copy.
+    copied_by: tuple[str, str] = ("", "")
 
     def advance_to(self, pending: Pending) -> None:
         self.value, self.memory, self.updated = pending.value, pending.memory, datetime.now(UTC)

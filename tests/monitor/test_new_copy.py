@@ -65,6 +65,11 @@ def test_a_watermark_knows_its_value_in_any_spelling_and_its_initial_one(lab):
     assert mark["initial"] == "2"
     assert lab.cli("watermarks", "set", mark["name"], "02").code == 0
     assert export() == 0
+    text = path.read_text()
+    for written, shown in (('"initial": 7,', "7"), ('"initial": "@string(8)",', None), ("", "")):
+        path.write_text(text.replace('"initial": 2,', written))
+        assert lab.cli("deploy", lab.factory).code == 0
+        assert lab.cli("watermarks", "list", "--json").json[0]["initial"] == shown
 
 
 def test_new_files_are_copied_once(lab):

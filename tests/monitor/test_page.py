@@ -86,9 +86,7 @@ def test_a_failure_is_followed_to_its_cause_and_recovered(page, site):
     site.lab.file("lake/raw/returns.csv", "id,name\n9,late\n")
     expect(page.locator("h1")).to_contain_text("Nightly")
     press(page, "Rerun from failure")
-    expect(page.locator("dialog li")).to_have_text(
-        ["Optional check", "Run ingest", "Give up", "Go on", "Publish", "Log failure"]
-    )
+    expect(page.locator("dialog li")).to_have_text(["Optional check", "Run ingest", "Go on", "Publish"])
     confirm(page, "Rerun")
     expect(page.locator("h1 .badge")).to_have_text("Succeeded")
     expect(page.locator(".outcome h2")).to_have_text("Succeeded after handling 1 failure")

@@ -94,7 +94,7 @@ def test_only_the_last_attempt_counts(lab):
     call["policy"] = {"retry": 1, "retryIntervalInSeconds": 0}
     view = get(lab, "runs", lab.run([call, wait("Catch", after={"Call": "Failed"})])["runId"])
     assert view["level"]["states"]["call"]["statuses"] == {"Failed": 1}
-    assert (view["survived"]["failures"], view["survived"]["retriedAttempts"]) == (1, 1)
+    assert (view["contents"]["failed"], view["retriedAttempts"]) == (1, 1)
 
 
 def test_a_search_that_stops_early_can_be_continued(lab, monkeypatch):
@@ -151,3 +151,22 @@ def test_secrets_stay_out_of_items_and_datasets(lab):
 def test_a_schedule_is_put_in_words(frequency, schedule, text):
     recurrence = {"frequency": frequency, "startTime": "2024-01-01T06:15:00Z", "schedule": schedule}
     assert schedule_of(read(ScheduleRules, {"recurrence": recurrence})) == text
+
+
+def test_a_rerun_is_planned_from_the_newest_run_of_its_series(lab):
+    lab.file("lake/in/other.csv", "id\n1\n")
+    load = activity("Load", "Wait", {"waitTimeInSeconds": expression("@int(item())")})
+    steps = [
+        each("Each", "@createArray('0', 'late')", [load]),
+        copy(csv(lab, "in/other.csv"), csv(lab, "out/b.csv"), name="Anyway", after={"Each": "Completed"}),
+        each("Next", "@range(0, 1)", [wait("Inner")], ["Each"]),
+        fail("Alarm", "it failed", {"Each": "Failed"}),
+    ]
+    run_id = lab.run(steps)["runId"]
+    plan = get(lab, "runs", run_id, "rerun", fromFailure="true")
+    assert (plan["starts"], plan["items"]) == (["Load"], {"Load": ["late"]})
+    assert (plan["following"], plan["mayBeReused"]) == (["Anyway", "Next"], ["Anyway"])
+    lab.pipeline("main", [wait("Each"), *steps[1:]])
+    assert lab.cli("rerun", run_id, "--from-failure", "--factory", lab.factory).code == 0
+    plan = get(lab, "runs", run_id, "rerun", fromFailure="true")
+    assert (plan["starts"], plan["following"]) == ([], [])

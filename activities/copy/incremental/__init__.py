@@ -109,6 +109,7 @@ class Increment:
             mark.column, mark.pending = self.settings.column, fresh
             initial = "" if self.settings.initial is None else to_text(self.settings.initial)
             mark.initial = masked(initial, self.call.resolver.secrets)
+            mark.copied_by = self.call.pipeline, self.call.name
             return True
 
         self._lease.take()
