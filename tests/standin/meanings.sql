@@ -249,3 +249,7 @@ exec sp_addmessage 50001, 14, 'No %s', @replace = 'replace'; begin try raiserror
 select count(*) from (select count(*) as n from items where 1 = 0 group by rollup (name)) s  =>  0
 select cast('99991231 23:59:59.9999999' as datetime2), cast('01/02/2020 03:04:05.5' as datetime2)  =>  9999-12-31 23:59:59.999999, 2020-01-02 03:04:05.500000
 create table t (id int); exec('create trigger g on t after insert as delete t'); delete items output deleted.id into t  =>  error: enabled triggers
+select count(distinct table_name) from information_schema.columns where 1 = 1 and table_name = N'ITEMS'  =>  1
+create table dbo.more (a int) select count(distinct table_name) from information_schema.columns where table_name = 'items' or table_name = 'more'  =>  2
+create table dbo.more (a int) select count(*) from information_schema.columns a, information_schema.columns b where a.table_name = 'items' and a.ordinal_position = 1 and b.table_name = 'more'  =>  1
+create table dbo.more (a int) select name from sys.columns where object_id = object_id(N'[dbo].[more]')  =>  'a'

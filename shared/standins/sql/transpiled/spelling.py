@@ -1,4 +1,4 @@
-"""Respells what sqlglot cannot parse in Db2's SQL, Teradata's, and Salesforce's SOQL."""
+"""Respells what sqlglot cannot parse in Db2's SQL, Teradata's, ODBC's, and Salesforce's SOQL."""
 
 import re
 from collections.abc import Callable
@@ -60,6 +60,8 @@ _RULES: dict[str, tuple[Rule, ...]] = {
         (r"\bSYSIBM\.(?:SYSDUMMY1|DUAL)\b", "DUAL"),
         (r"([-+])\s*(\d+)\s+(YEAR|MONTH|DAY|HOUR|MINUTE|SECOND)S?\b", r"\1 INTERVAL '\2' \3"),
     ),
+    # The drivers of Access, Excel and SQL Server quote names so.
+    "odbc": ((r'(?<![\w\])"])\[([^\W\d][^]\[",\n]*)\]', r'"\1"'),),
     "teradata": ((r"\bLOCK(?:ING)?\s+(?:ROW|(?:TABLE|VIEW|DATABASE)\s+\S+)\s+(?:FOR|IN)\s+ACCESS\b", ""),),
     "soql": (
         (r"\{(?:ts|d)\s*('[^']*')\s*\}", r"CAST(\1 AS DATETIME(6))"),

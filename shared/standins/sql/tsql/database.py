@@ -177,7 +177,9 @@ class SqlServerStandIn(StandIn):
                 with suppress(Return), _nesting_limit():
                     block(frame)
             except DatabaseError as error:
-                raise DatabaseError(f"{session.pending}\n{error}") if session.pending else error from None
+                if session.pending:
+                    raise DatabaseError(f"{session.pending}\n{error}") from session.pending
+                raise error from None
             if session.pending:
                 raise session.pending
 

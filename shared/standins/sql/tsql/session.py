@@ -37,6 +37,10 @@ class SqlServerError(DatabaseError):
         self.procedure: str | None = None
 
 
+class FailedCheck(SqlServerError):
+    """What a procedure raises of its own accord, and not to pass on the error of a statement."""
+
+
 class Return(Exception):
     def __init__(self, code: int) -> None:
         self.code = code
@@ -90,6 +94,7 @@ class Session:
         self.describing = False  # queries are translated only for their columns, so nothing may run
         self.try_depth = 0
         self.caught: SqlServerError | None = None
+        self.has_caught_fault = False  # an error other than a FailedCheck
         self.pending: SqlServerError | None = None  # from RAISERROR, which fails the batch only at its end
         self.last_error: SqlServerError | None = None
         self.line = 0  # of the outermost statement that the latest error ended

@@ -26,7 +26,7 @@ from shared.standins.sql.tsql import (
 )
 from shared.standins.sql.tsql.conversions import implicit
 from shared.standins.sql.tsql.scope import Scope
-from shared.standins.sql.tsql.session import RESULT, CompiledStatement, Frame, Return, SqlServerError
+from shared.standins.sql.tsql.session import RESULT, CompiledStatement, FailedCheck, Frame, Return, SqlServerError
 from shared.standins.sql.tsql.tables import Layout
 from shared.standins.sql.tsql.tokens import TokenReader, expression, unquoted
 from shared.standins.sql.tsql.types import TIME
@@ -267,8 +267,9 @@ def _begin(reader: TokenReader) -> CompiledStatement:
                 session.try_depth -= 1
         except (Unsupported, Interrupted):
             raise
-        except DatabaseError:
+        except DatabaseError as error:
             session.caught = session.last_error
+            session.has_caught_fault |= not isinstance(error, FailedCheck)
         try:
             return handler(frame)
         finally:

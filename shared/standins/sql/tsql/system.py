@@ -67,17 +67,22 @@ def objects(frame: Frame) -> Iterator[Object]:
     yield from (Object(name.schema, name.name, "V") for name in duckdb_views.every(frame.connection))
 
 
-def columns(frame: Frame, mentioned: str = "", temporary: bool = False) -> Iterator[tuple[Layout, int, TableColumn]]:
-    """A view that cannot be translated is left out, unless the text `mentioned` has its name."""
+def columns(
+    frame: Frame, mentioned: str = "", temporary: bool = False, only: str = ""
+) -> Iterator[tuple[Layout, int, TableColumn]]:
+    """A view that cannot be translated is left out, unless the text `mentioned` has its name.
+
+    `only` keeps to the tables and views of that name, in any schema.
+    """
     from shared.standins.sql.tsql import inlining  # which needs this module's names as it loads
 
-    session, layouts = frame.session, tables.every(frame.connection)
+    session, layouts = frame.session, tables.every(frame.connection, name=only)
     layouts += tables.every(frame.connection, temporary=True) if temporary else []
     # While describing, rows are of no use, and a view of sys.columns would need itself.
-    for each in [] if session.describing else [each for each in objects(frame) if each.code == "V"]:
+    for each in [] if session.describing else _views(frame, only):
         try:
             with session.only_describing():
-                relation = inlining.find_view(frame, Table(each.name, each.schema))
+                relation = inlining.find_view(frame, each)
         except DatabaseError as error:
             is_wanted = re.search(rf"(?i)\b{re.escape(each.name)}\b", mentioned)
             if is_wanted or isinstance(error, Interrupted) or frame.connection.doomed:
@@ -87,6 +92,11 @@ def columns(frame: Frame, mentioned: str = "", temporary: bool = False) -> Itera
         kinds = [kind.storable for kind in relation.types]
         layouts.append(Layout(each.schema, each.name, list(map(TableColumn, relation.names, kinds))))
     return ((layout, place, column) for layout in layouts for place, column in enumerate(layout.columns, 1))
+
+
+def _views(frame: Frame, only: str) -> list[Table]:
+    names = [Table(each.name, each.schema) for each in routines.every(frame.connection, "kind = 'VIEW'")]
+    return [each for each in (*names, *duckdb_views.every(frame.connection)) if only.lower() in ("", each.name.lower())]
 
 
 def constraints(frame: Frame, *kinds: str) -> Iterator[tuple[Layout, Constraint]]:

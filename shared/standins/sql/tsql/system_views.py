@@ -1,6 +1,7 @@
 """INFORMATION_SCHEMA and the views of sys, with the columns that a stand-in can fill."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -42,9 +43,9 @@ def view(name: Table, frame: Frame, node: exp.Expr) -> Relation:
     if label in _OF_COLUMNS:
         heading, describe = _OF_COLUMNS[label]
         mentioned = " ".join([node.root().sql("tsql"), *(each.sql for each in frame.variables.values())])
-        return _relation(
-            frame, heading, describe(system.columns(frame, mentioned, node.text("catalog").lower() == "tempdb"))
-        )
+        is_temporary = node.text("catalog").lower() == "tempdb"
+        only = "" if is_temporary else _only_table(node, "table_name" if "TABLE_NAME" in heading else "object_id")
+        return _relation(frame, heading, describe(system.columns(frame, mentioned, is_temporary, only)))
     if label == "sys.spt_values" and _asks_for_numbers(node):
         return Relation("SELECT range::INTEGER AS c0, 'P' AS c1 FROM range(2048)", ["number", "type"], [INT, NVARCHAR])
     if label not in _VIEWS:
@@ -55,15 +56,31 @@ def view(name: Table, frame: Frame, node: exp.Expr) -> Relation:
 
 def _asks_for_numbers(table: exp.Expr) -> bool:
     """Whether the query keeps to the rows of type P, which scripts use as a table of numbers."""
-    select = table.parent_select
-    clauses = [select.args["where"].this] if select and select.args.get("where") else []
-    clauses += [table.parent.args["on"]] if table.parent and table.parent.args.get("on") else []
-    return any(
-        isinstance(test, exp.EQ) and (test.this.name.lower(), test.expression.name.lower()) == ("type", "p")
-        for clause in clauses
-        for test in (clause.flatten() if isinstance(clause, exp.And) else [clause.unnest()])
-        if all(column.table.lower() in ("", table.alias_or_name.lower()) for column in test.find_all(exp.Column))
-    )
+    on = table.parent.args.get("on") if table.parent else None
+    return any(value.name.lower() == "p" for value in _required_values(table, "type", on))
+
+
+def _only_table(view: exp.Expr, column: str) -> str:
+    """The one table whose columns the query keeps, if it names that. Migration scripts ask so before each change."""
+    for value in _required_values(view, column):
+        is_id = isinstance(value, exp.Anonymous) and value.name.upper() == "OBJECT_ID" and bool(value.expressions)
+        name = value.expressions[0] if is_id else value
+        plain = re.fullmatch(r"(?a)(?:[\w.\[\]]+\.)?\[?(\w+)\]?" if is_id else r"(?a)(\w+)", name.name)
+        if plain and isinstance(name, exp.Literal | exp.National) and is_id == (column == "object_id"):
+            return plain[1]
+    return ""
+
+
+def _required_values(table: exp.Expr, column: str, on: exp.Expr | None = None) -> Iterator[exp.Expr]:
+    """What a column of the table must equal, by the WHERE of the query that reads it, or by `on`."""
+    select = table.parent.parent if table.parent else None
+    where = select.args.get("where") if isinstance(select, exp.Select) else None
+    for clause in filter(None, (where and where.this, on)):
+        for test in clause.flatten() if isinstance(clause, exp.And) else [clause.unnest()]:
+            own = test.this if isinstance(test, exp.EQ) else None
+            is_named = isinstance(own, exp.Column) and own.name.lower() == column
+            if is_named and test.this.table.lower() in ("", table.alias_or_name.lower()):
+                yield test.expression
 
 
 def listed_properties(nodes: list[exp.Expr], scope: Scope) -> Relation:

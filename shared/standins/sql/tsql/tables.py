@@ -118,9 +118,10 @@ def find(connection: Connection, name: Table) -> Layout | None:
     return found and _layout(connection, *found)
 
 
-def every(connection: Connection, having: str = "", temporary: bool = False) -> list[Layout]:
-    """`having` is text that a table's JSON must hold."""
-    return [_layout(connection, *each) for each in _comments(connection, temporary).values() if having in each[2]]
+def every(connection: Connection, having: str = "", temporary: bool = False, name: str = "") -> list[Layout]:
+    """`having` is text that a table's JSON must hold, and `name` the name that it must have, in any schema."""
+    found = (each for (_, own), each in _comments(connection, temporary).items() if name.lower() in ("", own))
+    return [_layout(connection, *each) for each in found if having in each[2]]
 
 
 def schemas(connection: Connection) -> list[str]:

@@ -8,7 +8,7 @@ from shared.standins.sql.tsql import expressions, messages
 from shared.standins.sql.tsql.functions import in_python
 from shared.standins.sql.tsql.operators import as_text
 from shared.standins.sql.tsql.scope import Scope
-from shared.standins.sql.tsql.session import CompiledStatement, Frame, SqlServerError
+from shared.standins.sql.tsql.session import CompiledStatement, FailedCheck, Frame, SqlServerError
 from shared.standins.sql.tsql.tokens import TokenReader
 
 
@@ -31,7 +31,7 @@ def throw(reader: TokenReader) -> CompiledStatement:
         raise DatabaseError("THROW takes a number, a message and a state.")
     number, message, state = nodes
     return raising_statement(
-        lambda frame: SqlServerError(
+        lambda frame: _error_type(frame)(
             expressions.text_of(frame, message),
             expressions.number_of(frame, number),
             state=expressions.number_of(frame, state),
@@ -56,7 +56,7 @@ def raiserror(reader: TokenReader) -> CompiledStatement:
         else:
             number, written = 50000, expressions.text_of(frame, nodes[0])
         message = in_python.filled(written, fillers)
-        error = SqlServerError(message, number, severity, state)
+        error = _error_type(frame)(message, number, severity, state)
         if error.severity <= 10:
             session.logs.append(message)
         elif session.try_depth:
@@ -65,3 +65,7 @@ def raiserror(reader: TokenReader) -> CompiledStatement:
             session.pending = session.pending or error
 
     return run
+
+
+def _error_type(frame: Frame) -> type[SqlServerError]:
+    return FailedCheck if frame.procedure and not frame.session.has_caught_fault else SqlServerError
