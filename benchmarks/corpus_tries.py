@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
 from statistics import mean
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -31,9 +32,10 @@ def tries(corpus: Path, only: str = "", most: int | None = None) -> Iterator[tup
         chosen = Random(0).sample(found, len(found))[:most]
         for path in sorted({path for path, _ in chosen}):
             factory = headrace.Factory(path)
-            factory.environment = factory.environment._replace(local=None, overrides=None)
-            for trial in factory.each_try(*(name for owner, name in chosen if owner == path)):
-                yield repository, path, trial
+            with TemporaryDirectory() as empty:  # or `try` would look for SQL in the other repositories
+                factory.environment = factory.environment._replace(local=Path(empty), overrides=None)
+                for trial in factory.each_try(*(name for owner, name in chosen if owner == path)):
+                    yield repository, path, trial
 
 
 def report(results: Results, cpu_seconds: float) -> str:

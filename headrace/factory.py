@@ -251,7 +251,8 @@ class Factory(FactoryFiles):
         from headrace.trying.suite import try_pipelines
 
         paths = (None if each is None else Path(each) for each in (mocks, keep, save))
-        return try_pipelines(self._load_with, pipelines, self.environment.local, _as_json(parameters), *paths)
+        path, local = self._required_path(), self.environment.local
+        return try_pipelines(path, self._load_with, pipelines, local, _as_json(parameters), *paths)
 
     def deploy(self, *, force: bool = False) -> "Published":
         """Publishes the definitions for the API and triggers, in place of those published before.

@@ -57,8 +57,8 @@ def try_pipelines(options: Options) -> int:
         print(f"\n{_total('All pipelines', trials)}")
         if 0 < len(top := [each for each in trials if each.top_level]) < len(trials):
             print(_total("Top-level pipelines", top))
-        if any(each.stubbed for each in trials) and not factory.environment.local:
-            print("If the repository has the SQL that was stubbed, run `headrace init .` so that it is used.")
+        if any(each.stubbed for each in trials):
+            print("If you have the SQL that was stubbed, name it: headrace init . --database SERVICE=PATH")
         if options.keep:
             print(f"To see the runs: headrace serve --home {options.keep}")
     return 0 if all(trial.outcome == "clean" for trial in trials) else 1
@@ -77,15 +77,17 @@ def _described(trial: Trial, most: int | None) -> Iterator[str]:
     yield f"{trial.outcome.upper():8}{trial.name}{facts}"
     lines = [trial.message, _BLAMES[trial.blame]] if trial.blame else []
     lists = {
+        "SQL from": trial.found_sql,
         "Made up": trial.made_up,
         "Mocked": [f"{each.name} ({each.note})" for each in trial.activities if each.how == "mocked"],
         "Stubbed": trial.stubbed,
         "Not reached": trial.unreached,
-        "Warnings": [f"{each.activity_name}: {each.message}" for each in trial.warnings],
     }
     for title, names in lists.items():
         more = f" and {len(names) - most:,} more" if most and len(names) > most else ""
         lines += [f"{title}: {', '.join(names[:most])}{more}"] * bool(names)
+    lines += [f"Warning from {each.activity_name}: {each.message}" for each in trial.warnings[:most]]
+    lines += [f"Warnings left out: {len(trial.warnings[most:]):,}"] * bool(most and trial.warnings[most:])
     lines += [f"Kept as run {trial.run_id}"] * bool(trial.run_id)
     lines += [f"Saved as {trial.saved}{', which does not pass yet:' * bool(trial.saved_problems)}"] * bool(trial.saved)
     yield from (indent(line, " " * 8) for line in (*lines, *trial.saved_problems))

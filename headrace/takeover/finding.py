@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from shared.definitions.factory import Factory
 from shared.definitions.loading import load_factory
 from shared.errors import UsageError
 from shared.standins.sql.projects.reading import files_under
@@ -49,6 +50,18 @@ def repository_of(path: Path) -> Path:
     return (
         here if is_project and (clone is None or (here.is_relative_to(clone) and here != folder)) else clone or folder
     )
+
+
+def stand_ins_in(top: Path, factory: Factory) -> Path | None:
+    """The folder of stand-ins that `top` has under one of the usual names, if any."""
+    names = [service.name + end for service in factory.all("linkedService") for end in ("", ".sql", ".duckdb")]
+    folders = (top / "stand-ins", top / "local")
+    return next((each for each in folders if any(os.path.exists(each / name) for name in names)), None)
+
+
+def top_of(path: Path) -> Path:
+    """Where `init` puts its files: the current folder, or the factory's if that is elsewhere."""
+    return Path.cwd() if path.is_relative_to(Path.cwd()) else path if path.is_dir() else path.parent
 
 
 def repository_files(folder: Path) -> list[Path]:

@@ -18,6 +18,8 @@ from shared.standins.sql.projects import sqlcmd
 from shared.standins.sql.projects.reading import Project, read_project
 from shared.standins.sql.projects.sqlcmd import PROJECT_SUFFIXES, ScriptError
 
+# Projects keep copies of these so that they build. They describe the server's own objects.
+_SERVER_PACKAGES = ("master.dacpac", "msdb.dacpac")
 _PART = r'(?:\[[^]\n]+\]|"[^"\n]+"|\w+)'
 _NAME = rf"({_PART}(?:\s?\.\s?{_PART})*)"
 _CREATED = re.compile(
@@ -79,7 +81,8 @@ def pair(
     if not wanted:
         return Pairing(projects, {})
     files = [file for file in repository_files(repository) if not (skipped and file.is_relative_to(skipped))]
-    declared = [_candidate(read_project(file, {})) for file in files if file.suffix.lower() in PROJECT_SUFFIXES]
+    own = (file for file in files if file.name.lower() not in _SERVER_PACKAGES)
+    declared = [_candidate(read_project(file, {})) for file in own if file.suffix.lower() in PROJECT_SUFFIXES]
     loose = _LooseFiles(files, repository, skipped)
     undecided = []
     for name, keys in wanted.items():

@@ -10,7 +10,7 @@ import msgspec
 from headrace.config import FILE_NAME
 from headrace.takeover import databases, samples
 from headrace.takeover.databases import DatabaseReport, Rebuilt, shown
-from headrace.takeover.finding import find_factories, repository_of
+from headrace.takeover.finding import find_factories, repository_of, stand_ins_in, top_of
 from headrace.takeover.pairing import pair, set_up_scripts
 from headrace.takeover.uses import Use, uses_of
 from shared.definitions import validation
@@ -56,8 +56,8 @@ def init(
     path = Path(os.path.abspath(path))
     found, *others = find_factories(path)
     factory = load_factory(found, overrides)
-    top = Path.cwd() if path.is_relative_to(Path.cwd()) else path if path.is_dir() else path.parent
-    folder = local or top / "stand-ins"
+    top = top_of(path)
+    folder = local or stand_ins_in(top, factory) or top / "stand-ins"
     projects, undecided = pair(factory, repository_of(path), given, folder)
     undecided = {
         name: free

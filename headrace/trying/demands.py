@@ -118,7 +118,8 @@ class Demands:
         shape = self.shape_of(expression.target, node)
         for key, _ in expression.steps:
             self.shape_of(key, node)
-            shape = shape.at([key.value if isinstance(key, Literal) and isinstance(key.value, str | int) else 0])
+            step = key.value if isinstance(key, Literal) else None
+            shape = shape.position(step) if isinstance(step, int) else shape.at([step if isinstance(step, str) else 0])
         shape.is_read = True
         return shape
 

@@ -90,6 +90,8 @@ class Files:
                 self.made[origin] = new, self.made[origin][1]
 
     def _put(self, file: Path, data: bytes, modified: datetime) -> None:
+        if file.is_dir():  # the activity will say that it is no file
+            return
         for parent in file.parents:
             if parent in self.made and parent.is_file():  # it was listed before anything showed it to be a folder
                 parent.unlink()

@@ -10,6 +10,7 @@ import msgspec
 from activities.call import Call
 from activities.dataflow import source_paths
 from activities.dataflow import sources as opening
+from activities.dataflow.delimiters import with_empty_delimiters
 from activities.dataflow.locations import WORKSPACE, Locations, copy_settings
 from activities.endpoints.database.session import place_of
 from activities.endpoints.files.reading import FileSource
@@ -104,7 +105,7 @@ def _files(
         filters, place = StoreReadSettings(file_list_path=place.path), place._replace(folder=root, name="")
     elif options.move_files[1:] and not place.name and not place.path.startswith(join(root, options.move_files[0])):
         place = place._replace(folder=join(root, store.clean(options.move_files[0])))
-    content = Content(source.format, shape)
+    content = Content(with_empty_delimiters(source.format, dataset, is_source=True), shape)
     if options.wildcard_paths and (found := _found(call, source, options)):
         for path in found:
             sources.files.refit(root_of(dataset.service, place) / path, content)

@@ -15,6 +15,7 @@ from headrace.trying.flows import ready_flow
 from headrace.trying.listings import ready_listing
 from headrace.trying.shapes import NEEDED, Shape
 from headrace.trying.sources import ScratchResolver, Sources
+from headrace.trying.steering import fails_on_purpose
 from headrace.trying.values import ROWS, is_met, suits, wants_none, wants_zero
 from shared.connections.reach import services_of
 from shared.databases.model import Table
@@ -25,15 +26,16 @@ from shared.definitions.settings import Json, at
 from shared.errors import HeadraceError
 from shared.expressions import lookup, to_text
 from shared.runs.messages import Step
+from shared.standins.sql.tsql.session import FailedCheck
 
 _NO_USE = "it found no rows with which the run could go on"
 
 
 class Inputs:
     def __init__(self, demands: FactoryDemands, sources: Sources, *, keeps_found: bool) -> None:
-        """With `keeps_found`, the result of a Lookup or Script that ran is never replaced by made-up rows."""
+        """With `keeps_found`, the result of SQL that ran is never replaced by a made-up one."""
         self._demands, self.sources, self._keeps_found = demands, sources, keeps_found
-        self.has_replaced_rows = False
+        self.has_replaced_rows = self.has_made_up_arguments = False
         # By an activity's key: why it was mocked, and the procedures that were stubbed for it.
         self.mocked: dict[str, str] = {}
         self.stubbed: dict[str, list[str]] = {}
@@ -78,8 +80,11 @@ class Inputs:
             before = _files_in(sources.root) if call.type.lower() == "executedataflow" else None
             try:
                 outcome = run()
-            except HeadraceError:
+            except HeadraceError as error:
                 self.missed += sources.wanted
+                if check := self._check_that_made_up_data_fails(step, error):
+                    self.has_replaced_rows = True
+                    return self.mock(step, f'its procedure refused to go on: "{check}"', self._rows(step)), True
                 raise
             if isinstance(outcome, Later) and not outcome.is_queued and call.type.lower() == "validation":
                 return self.mock(step, "the files do not meet its conditions, and none will arrive"), True
@@ -97,6 +102,15 @@ class Inputs:
             if step.part is None:
                 self._count(call, outcome, before)
             return outcome, is_faked
+
+    def _check_that_made_up_data_fails(self, step: Step, error: HeadraceError) -> BaseException | None:
+        """Frameworks' procedures look for rows that only a real environment has, and raise an error without them."""
+        demands = self._demands.of_pipeline(step.record.pipeline_name)
+        node = demands and demands.graph.find(step.record.activity_name)
+        is_any_made_up = self.has_made_up_arguments or self.answers or self.sources.tables.described
+        if self._keeps_found or not (node and is_any_made_up) or fails_on_purpose(node) or node.kind == "copy":
+            return None
+        return next((each for each in (error, error.__cause__) if isinstance(each, FailedCheck)), None)
 
     def _ready(self, call: Call, step: Step) -> str | None:
         """None if the activity can run. Otherwise why it is mocked, or nothing if it only calls a stub."""

@@ -33,6 +33,8 @@ class Trial(Record):
     stubbed: list[str] = []  # procedures
     unreached: list[str] = []
     made_up: list[str] = []
+    # The repository's database projects that were used, where no stand-ins were named.
+    found_sql: list[str] = []
     # By Copy activities and data flows that really ran.
     rows_written: int = 0
     files_written: int = 0

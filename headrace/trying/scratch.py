@@ -1,13 +1,32 @@
 """Copies the user's stand-ins into a scratch folder, each when it is first used. The originals are only read."""
 
+import os
 import shutil
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from headrace.takeover.finding import repository_of, stand_ins_in, top_of
+from headrace.takeover.pairing import pair, set_up_scripts
 from shared.connections.resolver import Service
 from shared.databases import open_database
+from shared.definitions.factory import Factory
 from shared.standins.sql.base import StandIn
+
+
+def stand_ins_for(path: Path, factory: Factory, empty: Path) -> tuple[Path, dict[str, list[Path]]]:
+    """Those that `init` would use. If there are none, the repository's projects get set-up scripts in `empty`.
+
+    Also gives those projects, by linked service.
+    """
+    path = Path(os.path.abspath(path))
+    if found := stand_ins_in(top_of(path), factory):
+        return found, {}
+    empty.mkdir()
+    projects = pair(factory, repository_of(path)).projects
+    for name, script in set_up_scripts(projects, empty).items():
+        (empty / f"{name}.sql").write_text(script, encoding="utf-8")
+    return empty, projects
 
 
 class Originals:

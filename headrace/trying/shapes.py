@@ -34,6 +34,7 @@ class Shape:
         self.format = ""  # a date's pattern, or a file name's extension
         self.fields: dict[str, Shape] = {}  # by lower-case name
         self.element: Shape | None = None
+        self.positions: dict[int, Shape] = {}  # the items that are read by number; `element` suits them all
         self.least = 0  # items or characters
         self.parsed: Shape | None = None  # what `json()` makes of the text
         self.separator = ""  # at which `split()` divides the text into `parts`
@@ -60,6 +61,12 @@ class Shape:
                 shape.least = max(shape.least, step + 1)
             shape = shape.item() if isinstance(step, int) else shape.field(step)
         return shape
+
+    def position(self, index: int) -> "Shape":
+        self.least = max(self.least, index + 1)
+        if index not in self.positions:
+            self.item().becomes(self.positions.setdefault(index, Shape()))
+        return self.positions[index]
 
     def like(self, looks: str) -> "Shape":
         self.looks = min(self.looks or looks, looks or self.looks, key=lambda each: each and LOOKS.index(each))
@@ -109,6 +116,8 @@ class Shape:
             self.field(field.name).becomes(field)
         if other.element:
             self.item().becomes(other.element)
+        for index, item in other.positions.items():
+            self.positions.setdefault(index, Shape()).becomes(item)
         if other.parsed:
             self.parsed = (self.parsed or Shape()).becomes(other.parsed)
         if other.parts and self.separator in ("", other.separator):

@@ -54,8 +54,7 @@ class ScratchResolver(Resolver):
         self.made_up: dict[str, MadeUpRows] = {}
 
     def dataset(self, reference: Reference | Json, *, marked: bool = False) -> Dataset:
-        self._datasets = {}  # `made_up` may have changed since it was last resolved
-        return super().dataset(reference, marked=marked)
+        return self._readied(super().dataset(reference, marked=marked))
 
     def service(self, reference: Reference | Json, *, marked: bool = False) -> Service:
         service = super().service(reference, marked=marked)
@@ -65,8 +64,11 @@ class ScratchResolver(Resolver):
     def inline_dataset(
         self, name: str, kind: str, properties: Json, service: Service, schema: object = None
     ) -> Dataset:
-        dataset = super().inline_dataset(name, kind, properties, service, schema)
-        if rows := self.made_up.get(name):
+        return self._readied(super().inline_dataset(name, kind, properties, service, schema))
+
+    def _readied(self, dataset: Dataset) -> Dataset:
+        self._ready(dataset.service)
+        if rows := self.made_up.get(dataset.name):
             return dataset._replace(entry=replace(dataset.entry, source=lambda *_: rows))
         return dataset
 

@@ -18,6 +18,7 @@ from shared.databases.classify import SQLGLOT_NAMES
 from shared.databases.model import Table
 from shared.errors import HeadraceError
 from shared.standins.sql.errors import parse_quietly
+from shared.standins.sql.transpiled.spelling import respelled
 
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|"[^"]*"|\[[^\]]*\]|[\w@#$]+|\S""", re.S)
 _NAME = r"""(?:[\w$#]+|\[[^\]]+\]|"[^"]+"|`[^`]+`)"""
@@ -56,6 +57,7 @@ class Needs:
         self._dialect = sqlglot.Dialect.get_or_raise(SQLGLOT_NAMES.get(dialect, dialect))
         text = re.sub(r"\?(Adf|Df)DynamicRangePartitionCondition", "1 = 1", text, flags=re.I)
         text = re.sub(r"(\bwith\s*)?\(\s*nolock\s*\)", " ", text, flags=re.I)  # without WITH, it reads as a call
+        text = respelled(text, dialect)
         self._is_tsql = dialect == "sqlserver"
         if self._is_tsql and re.fullmatch(rf"\s*{_NAME}\.{_NAME}(\s+[@'\d].*)?\s*;?\s*", text, re.S):
             text = f"EXEC {text.strip()}"

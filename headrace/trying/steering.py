@@ -1,6 +1,7 @@
 """Wishes for values with which loops end, filters keep their items, and branches do work instead of failing."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +69,7 @@ class Steering:
         for node in graph.nodes:
             if node.active and not _handles_failure(node):
                 child = node.kind == "executepipeline" and self._demands.owner.of_pipeline(node.called_pipeline)
-                if _fails_on_purpose(node) or (child and depth < _DEEPEST and self._fails(child.graph, depth + 1)):
+                if fails_on_purpose(node) or (child and depth < _DEEPEST and self._fails(child.graph, depth + 1)):
                     return True
                 sql = to_text(
                     at(node.type_properties, "source", "sqlReaderQuery") or at(node.type_properties, "scripts")
@@ -96,10 +97,20 @@ class Steering:
     def _of(self, expression: parser.Node, node: Node, wish: Wish) -> None:
         if isinstance(expression, Interpolation):
             parts = [part for part in expression.parts if not (isinstance(part, Literal) and part.value == "")]
-            if len(parts) == 1:
-                self._of(parts[0], node, wish)
+            self._joined(parts, node, wish)
         elif not (isinstance(expression, Call) and self._through(expression, node, wish)):
             self._demands.shape_of(expression, node).wishes.append(wish)
+
+    def _joined(self, parts: Sequence[parser.Node], node: Node, wish: Wish) -> None:
+        """Text that must equal 'a-b', and is made of two values with a hyphen between, needs 'a' and 'b'."""
+        values = [part for part in parts if not isinstance(part, Literal)]
+        pattern = "".join(re.escape(to_text(part.value)) if isinstance(part, Literal) else "(.*)" for part in parts)
+        if len(parts) == 1:
+            self._of(parts[0], node, wish)
+        elif wish.test == "equals" and wish.holds and len(values) <= _DEEPEST:
+            found = re.fullmatch(pattern, to_text(wish.value)[:100])
+            for part, text in zip(values, found.groups() if found else (), strict=False):
+                self._of(part, node, wish._replace(value=text))
 
     def _through(self, call: Call, node: Node, wish: Wish) -> bool:
         """Turns a wish for a function's result into wishes for its arguments."""
@@ -122,9 +133,11 @@ class Steering:
                 self._of(arguments[0], node, Wish("empty", None, wish.holds != (wish.test == "greater"), wish.weight))
             elif wish.holds != (wish.test == "less"):
                 self._demands.shape_of(arguments[0], node).least = wish.value + (wish.test == "greater")
+        elif name == "concat" and wish.test == "equals":
+            self._joined(arguments, node, wish)
         elif name == "if":
             self._choice(call, node, wish)
-        elif name in ("string", "tolower", "toupper", "trim", "int", "bool", "coalesce"):
+        elif name in ("string", "tolower", "toupper", "trim", "replace", "int", "bool", "coalesce"):
             self._of(arguments[0], node, wish)
         elif name in _TESTS:
             self._comparison(name, arguments, node, truth, wish.weight)
@@ -179,7 +192,7 @@ class Steering:
         self._depth -= 1
 
 
-def _fails_on_purpose(node: Node) -> bool:
+def fails_on_purpose(node: Node) -> bool:
     """Pipelines that are older than the Fail activity use one that is bound to fail, and usually name it so."""
     value = to_text(node.type_properties.get("value"))
     return node.kind == "fail" or bool(_RAISES.search(node.name) or re.search(r"\bdiv\(\s*\d+\s*,\s*0\s*\)", value))

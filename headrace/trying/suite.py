@@ -10,13 +10,14 @@ from tempfile import TemporaryDirectory, mkdtemp
 import msgspec
 
 from headrace.mocking import factory_mocks
+from headrace.takeover.databases import shown
 from headrace.testing.writing import case_file
 from headrace.trying.arguments import Callers
 from headrace.trying.demands import FactoryDemands
 from headrace.trying.deployment import deployed
 from headrace.trying.report import Trial
 from headrace.trying.saving import save_case
-from headrace.trying.scratch import Originals
+from headrace.trying.scratch import Originals, stand_ins_for
 from headrace.trying.shapes import Shape
 from headrace.trying.trial import Lessons, Setting, TrialRun
 from shared.definitions.factory import Factory, Resource
@@ -32,6 +33,7 @@ _KEPT = "tried"
 
 
 def try_pipelines(
+    path: Path,
     load: Callable[[Json], Factory],
     names: Sequence[str],
     local: Path | None,
@@ -59,6 +61,7 @@ def try_pipelines(
     answers = factory_mocks(mocks, factory) if mocks else {}
     with TemporaryDirectory(prefix="headrace-try-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
+        local, projects = (local, {}) if local else stand_ins_for(path, factory, folder / "found")
         originals = Originals(local, folder / "built")
         setting = Setting(FactoryDemands(factory), callers, originals, parameters, answers)
         for pipeline in pipelines:
@@ -75,6 +78,8 @@ def try_pipelines(
             shutil.rmtree(folder / "scratch", ignore_errors=True)
             used = to_text(msgspec.to_builtins(factory.needed_by(pipeline.name).resources)) if made_up else ""
             trial.made_up += [what for what, sign in made_up.items() if sign in used and trial.outcome != "refused"]
+            services = {each.name for each in factory.needed_by(pipeline.name).all("linkedService")} if projects else ()
+            trial.found_sql = sorted({shown(each) for name in services for each in projects.get(name, [])})
             trial.top_level, trial.seconds = pipeline.name not in callers.called, round(time.monotonic() - began, 3)
             yield trial
 
@@ -88,7 +93,7 @@ def _try(setting: Setting, pipeline: Resource, scratch: Path, keep: Path | None,
         trial = run.run(scratch / f"home-{len(tried)}", local)
         tried.append((run, trial, local))
         lessons = None if trial.outcome == "clean" else run.better_lessons()
-    run, trial, local = max(reversed(tried), key=lambda each: (each[1].outcome == "clean", -len(each[1].unreached)))
+    run, trial, local = max(reversed(tried), key=lambda each: _progress(each[1]))
     if keep:
         (keep / _KEPT).mkdir(parents=True, exist_ok=True)
         local = Path(mkdtemp(dir=keep / _KEPT)).resolve() / "stand-ins"
@@ -98,3 +103,7 @@ def _try(setting: Setting, pipeline: Resource, scratch: Path, keep: Path | None,
     if save:
         save_case(run, trial, local, case_file(save, pipeline.name))
     return trial
+
+
+def _progress(trial: Trial) -> tuple[bool, int]:
+    return trial.outcome == "clean", sum(each.how not in ("unreached", "failed") for each in trial.activities)

@@ -103,6 +103,7 @@ class TrialRun:
             sources = Sources(local, setting.originals, self.lessons.columns, self.lessons.tables, self.began, stack)
             self.inputs = Inputs(setting.demands, sources, keeps_found=self.lessons.keeps_found)
             self.arguments, self._made_up = self.choose(keeps_empty=self.lessons.keeps_empty)
+            self.inputs.has_made_up_arguments = bool(self._made_up)
             engine = stack.enter_context(open_engine(environment, clock.now, clock.skip_to))
             engine.runtime.mock, engine.runtime.around = self._mock, self.inputs.around
             watcher = Watcher(engine, self.reachable, MOST_ITERATIONS, _NO_END)
@@ -181,7 +182,7 @@ class TrialRun:
         ]
         if faults:
             trial.message, trial.blame = faults[0], "data"
-        elif cause := min(causes, key=lambda each: each.order, default=None):
+        elif cause := min(causes, key=self._place_in_run, default=None):
             handled = "" if run.status == "Failed" else ", which the pipeline handled"
             trial.message = f"Activity '{self.reachable.label(cause)}' failed{handled}: {cause.error.message}"
             node, kinds = self.nodes[key_of(cause)], {each.activity_type.lower() for each in failures}
@@ -194,6 +195,11 @@ class TrialRun:
         elif not is_clean:
             trial.message, trial.blame = run.message, "factory"
         return trial
+
+    def _place_in_run(self, record: ActivityRun) -> list[str]:
+        """Sorts a child's activities where its caller is. Times cannot, since the clock stands still."""
+        caller = next((each for each in self.records if each.child_run_id == record.pipeline_run_id), None)
+        return [*(self._place_in_run(caller) if caller else []), record.order]
 
     def label(self, key: str) -> str:
         place = self.reachable.places[key]

@@ -146,7 +146,11 @@ class Values:
         if wants_none(shape):
             return []
         item = Shape(shape.name.removesuffix("s")).becomes(shape.item())
-        items = [self.of(item, row + index, depth + 1) for index in range(min(max(shape.least, 1), _MOST_ITEMS))]
+        own = {index: Shape(item.name).becomes(each).whole() for index, each in shape.positions.items()}
+        if len({(each.type, each.looks) for each in own.values()}) < 2 or item.whole().fields:
+            own = {}
+        count = min(max(shape.least, 1), _MOST_ITEMS)
+        items = [self.of(own.get(index, item), row + index, depth + 1) for index in range(count)]
         return items + [wish.value for wish in shape.wishes if wish.test == "contains" and wish.holds]
 
     def _object(self, shape: Shape, row: int, depth: int) -> dict[str, Any]:
@@ -178,7 +182,8 @@ class Values:
         name = next(iter(shape.other_names), "value")
         if shape.parts and looks not in ("date", "url"):
             parts = Shape(name).becomes(shape.parts).whole()
-            parts.item().type = "string"
+            for part in (parts.item(), *parts.positions.values()):
+                part.type = "string"
             pieces = map(to_text, self._array(parts, row, depth))
             text = shape.separator.join(piece.partition(shape.separator or "\0")[0] for piece in pieces)
             return text + (shape.format or ".csv") if looks == "file" and shape.separator != "." else text

@@ -244,6 +244,7 @@ class TableSource(Source):
 
 class TableSink(KeyedSink):
     accepted = ("batchSize", "staged", "stageInsert", "allowCopyCommand", "stagingSchemaName", "transactionCommit")
+    accepted += ("quoteAll",)  # Studio leaves it behind when a file sink becomes a table sink
     format: Literal["table"] = "table"
     error_handling_option: Literal["stopOnFirstError", "allErrors"] = "stopOnFirstError"  # type: ignore[assignment]
     recreate: bool = False

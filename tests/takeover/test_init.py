@@ -147,3 +147,20 @@ def test_wrong_settings_are_refused(repository, monkeypatch, settings, message):
     repository.write({"headrace.toml": settings})
     done = cli("runs")
     assert (done.code, message in done.err) == (2, True)
+
+
+def test_try_finds_the_sql_without_init_and_writes_nothing(sales):
+    sales.write({"db/p.sql": "CREATE PROC dbo.p AS SELECT id FROM dbo.orders"})
+    sales.script("p", "EXEC dbo.p")
+    before = set(Path().rglob("*"))
+    [trial] = cli("try", "factory", "p", "--json").json["pipelines"]
+    assert (trial["outcome"], trial["stubbed"], trial["foundSql"]) == ("clean", [], ["db/sales.sqlproj"])
+    assert set(Path().rglob("*")) == before
+
+
+def test_stand_ins_that_are_there_are_used(repository):
+    repository.script("count", "SELECT COUNT(*) AS n FROM dbo.orders")
+    repository.write({"local/Db.sql": "CREATE TABLE dbo.orders (id int) INSERT dbo.orders VALUES (4)"})
+    assert cli("try", "factory", "--json").json["pipelines"][0]["madeUp"] == []
+    assert repository.init()["local"] == "local"
+    assert repository.rows("SELECT id FROM dbo.orders") == [(4,)]

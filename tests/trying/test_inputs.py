@@ -150,3 +150,36 @@ def test_microsoft_365_writes_json_lines_to_a_binary_dataset(shop):
     shop.clean([copy], "--keep", shop.folder / "kept")
     [file] = (shop.folder / "kept").rglob("mail.json")
     assert file.read_text("utf-8-sig").split() == [f'{{"subject":"{row}"}}' for row in (1, 2, 3)]
+
+
+def test_items_that_are_read_by_number_each_get_their_own_type(shop):
+    row = "@activity('Ask').output.rows[0]"
+    activities = [
+        activity("Ask", "WebActivity", {"url": "https://logs.invalid/", "method": "GET"}),
+        set_variable("Flag", "flag", f"{row}[0]", ["Ask"]),
+        set_variable("Text", "text", f"{row}[1]", ["Ask"]),
+    ]
+    shop.clean(activities, variables={"flag": {"type": "Boolean"}, "text": {"type": "String"}})
+
+
+@pytest.mark.parametrize(
+    "on", ["@concat(pipeline().parameters.a, '-', pipeline().parameters.b)", "@{pipeline().parameters.a}-key"]
+)
+def test_a_switch_on_joined_values_takes_a_case(shop, on):
+    cases = [{"value": "sql-key", "activities": [activity("Work", "Wait", {"waitTimeInSeconds": 1})]}]
+    switch = activity("Kind", "Switch", {"on": expression(on), "cases": cases, "defaultActivities": [FAIL]})
+    assert shop.clean([switch], parameters={"a": {"type": "String"}, "b": {"type": "String"}})["unreached"] == ["Fail"]
+
+
+@pytest.mark.parametrize("names", [{"schema": '""', "table": '""'}, {"tableName": "[]"}])
+def test_a_query_needs_no_table_name(shop, names):
+    source = shop.dataset("Any", "AzureSqlTable", shop.sales, names)
+    assert shop.clean([shop.copy("Export", source, shop.csv("out.csv"), "SELECT 1 AS a")])["rowsWritten"] == 1
+
+
+def test_an_odbc_query_may_have_names_in_brackets(shop):
+    source = shop.dataset("Access", "OdbcTable", shop.service("Driver", "Odbc"))
+    reading = {"type": "OdbcSource", "query": "SELECT [unit price] FROM [order lines] WHERE [kind] = '[a]'"}
+    settings = {"source": reading, "sink": {}}
+    trial = shop.clean([activity("Export", "Copy", settings, inputs=[source], outputs=[shop.csv("out.csv")])])
+    assert trial["rowsWritten"] == 3

@@ -164,3 +164,35 @@ def test_own_sql_in_another_dialect_is_used(shop):
     items = shop.dataset("Items", "PostgreSqlV2Table", shop.service("Stock", "PostgreSqlV2"), {"table": "items"})
     trial = shop.clean([shop.copy("Export", items, shop.csv("out.csv"))])
     assert (trial["rowsWritten"], trial["madeUp"]) == (4, [])
+
+
+CHECK = "IF NOT EXISTS (SELECT 1 FROM dbo.orders WHERE id = 7) RAISERROR('No such order', 16, 1)"
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "expected"),
+    [
+        (CHECK, [], "mocked"),
+        (f"BEGIN TRY {CHECK} END TRY BEGIN CATCH THROW 50001, 'No such order', 1 END CATCH", [], "mocked"),
+        (CHECK, ["-p", "day=x"], "failed"),
+        ("BEGIN TRY SELECT 1 / 0 END TRY BEGIN CATCH RAISERROR('No such order', 16, 1) END CATCH", [], "failed"),
+    ],
+)
+def test_a_procedures_own_check_is_mocked_only_if_data_is_made_up_and_no_statement_failed(
+    shop, body, options, expected
+):
+    shop.file("Sales.sql", f"{SQL}\nGO\nCREATE PROCEDURE dbo.verify AS {body}")
+    trial = shop.tried([shop.procedure("Verify", "dbo.verify")], *options, parameters={"day": {"type": "String"}})
+    [verify] = trial["activities"]
+    assert verify["how"] == expected
+    assert "No such order" in verify["note"] + trial["message"]
+
+
+def test_the_first_failure_is_told_and_not_one_in_the_child_that_handles_it(shop):
+    shop.pipeline("log", [activity("Second", "Fail", {"message": "second", "errorCode": "1"})])
+    activities = [
+        activity("Start", "Wait", {"waitTimeInSeconds": 0}),
+        activity("First", "Fail", {"message": "first", "errorCode": "1"}, ["Start"]),
+        {**shop.call("Log", "log"), "dependsOn": [{"activity": "First", "dependencyConditions": ["Failed"]}]},
+    ]
+    assert shop.tried(activities)["message"] == "Activity 'First' failed: first"

@@ -82,12 +82,16 @@ def place_of(dataset: Dataset) -> tuple[Service, Table | None]:
     model = dataset.entry.model
     settings = dataset.settings(model if issubclass(model, TableDataset) else TableDataset)
     service = in_database(dataset.service, settings.database)
+    if not (settings.table or settings.table_name).strip('[]"`'):  # Studio wants a value, so people type ""
+        return service, None
     if settings.table.startswith("[") and not settings.schema:
         return service, Table.parse(settings.table)
     if settings.table:
         return service, Table(_unquoted(settings.table), _unquoted(settings.schema))
-    return service, Table.parse(settings.table_name) if settings.table_name else None
+    return service, Table.parse(settings.table_name)
 
 
 def _unquoted(name: str) -> str:
-    return Table.parse(name).name if name[:1] + name[-1:] in ("[]", '""', "``") else name
+    if name[:1] + name[-1:] not in ("[]", '""', "``"):
+        return name
+    return Table.parse(name).name if name[1:-1] else ""
