@@ -243,8 +243,10 @@ class TableSource(Source):
 
 
 class TableSink(KeyedSink):
-    accepted = ("batchSize", "staged", "stageInsert", "allowCopyCommand", "stagingSchemaName", "transactionCommit")
-    accepted += ("quoteAll",)  # Studio leaves it behind when a file sink becomes a table sink
+    accepted = (
+        *("batchSize", "staged", "stageInsert", "allowCopyCommand", "stagingSchemaName", "transactionCommit"),
+        "quoteAll",  # real table sinks have it, though it means nothing there
+    )
     format: Literal["table"] = "table"
     error_handling_option: Literal["stopOnFirstError", "allErrors"] = "stopOnFirstError"  # type: ignore[assignment]
     recreate: bool = False
