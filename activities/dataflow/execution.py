@@ -20,7 +20,7 @@ from activities.dataflow import row_sinks, source_paths
 from activities.dataflow.deleting import refuse_widened_paths
 from activities.dataflow.error_rows import FailedAssertions, RejectedRows
 from activities.dataflow.file_sink import SinkFiles
-from activities.dataflow.locations import Locations
+from activities.dataflow.locations import Locations, flow_of
 from activities.dataflow.repeats import repeated_sink
 from activities.dataflow.source_versions import SourceVersions
 from activities.dataflow.sources import Sources
@@ -90,10 +90,7 @@ def run(call: Call) -> Json:
 class Execution:
     def __init__(self, call: Call) -> None:
         self._call, self._settings = call, call.settings(ExecuteDataFlow)
-        factory, reference = call.resolver.factory, self._settings.dataflow
-        self._flow = graph.load(
-            factory, factory.get("dataflow", reference.reference_name), msgspec.to_builtins(reference)
-        )
+        factory, self._flow = call.resolver.factory, flow_of(call)
         if problems := list(checks.problems(self._flow, factory)):
             raise FlowError(" ".join(problems))
         self._locations = Locations(call, self._flow)

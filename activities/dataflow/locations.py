@@ -3,11 +3,14 @@
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
+import msgspec
+
 from activities.call import Call
 from shared.connections.resolver import Dataset, Service
 from shared.dataflows import options as models
-from shared.dataflows.graph import Flow, FlowStep
+from shared.dataflows.graph import Flow, FlowStep, of_activity
 from shared.dataflows.options import FILE_FORMATS, Inline, RestSink, RestSource
+from shared.definitions.dataflows import ExecuteWranglingDataflow
 from shared.definitions.settings import Json
 from shared.errors import CannotRunHere
 from shared.expressions import lookup
@@ -20,6 +23,11 @@ if TYPE_CHECKING:
 
 # The folder of stand-ins for Synapse lake databases.
 WORKSPACE = "workspace"
+
+
+def flow_of(call: Call) -> Flow:
+    # This model has the settings of both kinds of activity.
+    return of_activity(call.resolver.factory, msgspec.to_builtins(call.settings(ExecuteWranglingDataflow)))
 
 
 class Locations:

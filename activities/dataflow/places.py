@@ -6,28 +6,23 @@ from contextlib import closing
 from datetime import UTC
 from typing import Any
 
-import msgspec
-
 from activities.call import Call
-from activities.dataflow.locations import Locations, copy_settings
+from activities.dataflow.locations import Locations, copy_settings, flow_of
 from activities.dataflow.source_paths import container_of
 from activities.dataflow.sources import Sources
 from activities.endpoints.database.session import place_of
 from activities.endpoints.files.places import locate
 from activities.turns.places import UNKNOWN, Use, emptied_by, in_store, of_dataset, of_sink
-from shared.dataflows import graph
 from shared.dataflows import options as models
 from shared.dataflows.compiler import Compiler
 from shared.dataflows.engine import DuckDB
 from shared.dataflows.graph import FlowStep
-from shared.definitions.dataflows import ExecuteDataFlow
 from shared.state.turns import Place
 from shared.stores.base import join
 
 
 def of_flow(call: Call) -> Iterator[Place]:
-    factory, reference = call.resolver.factory, call.settings(ExecuteDataFlow).dataflow
-    flow = graph.load(factory, factory.get("dataflow", reference.reference_name), msgspec.to_builtins(reference))
+    factory, flow = call.resolver.factory, flow_of(call)
     locations, now = Locations(call, flow), call.started.astimezone(UTC).replace(tzinfo=None)
     with closing(Sources(call, locations)) as sources, closing(DuckDB(call.check)) as engine:
         compiler = Compiler(flow, factory, engine, sources.open, now, call.operation_id)

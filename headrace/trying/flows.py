@@ -11,7 +11,7 @@ from activities.call import Call
 from activities.dataflow import source_paths
 from activities.dataflow import sources as opening
 from activities.dataflow.delimiters import with_empty_delimiters
-from activities.dataflow.locations import WORKSPACE, Locations, copy_settings
+from activities.dataflow.locations import WORKSPACE, Locations, copy_settings, flow_of
 from activities.endpoints.database.session import place_of
 from activities.endpoints.files.reading import FileSource
 from headrace.trying.columns import declare, of_schema
@@ -19,17 +19,16 @@ from headrace.trying.files import Content, matching, root_of
 from headrace.trying.shapes import Shape, Test, Wish
 from headrace.trying.sources import Sources
 from headrace.trying.values import ROWS
-from shared.dataflows import graph
 from shared.dataflows import options as models
 from shared.dataflows import syntax as tree
 from shared.dataflows.compiler import Compiler
 from shared.dataflows.engine import DuckDB
 from shared.dataflows.graph import Flow, FlowStep
 from shared.dataflows.types import Type
-from shared.definitions.dataflows import ExecuteDataFlow
 from shared.definitions.files import StoreReadSettings
 from shared.stores.base import join
 
+FLOWS = ("executedataflow", "executewranglingdataflow")
 _TESTS: dict[str, tuple[Test, bool]] = {
     **dict.fromkeys(("equals", "===", "equalsIgnoreCase", "like"), ("equals", True)),
     "notEquals": ("equals", False),
@@ -44,8 +43,7 @@ _TESTS: dict[str, tuple[Test, bool]] = {
 
 def ready_flow(call: Call, sources: Sources) -> str:
     """Returns why the flow cannot run here, if it cannot."""
-    factory, reference = call.resolver.factory, call.settings(ExecuteDataFlow).dataflow
-    flow = graph.load(factory, factory.get("dataflow", reference.reference_name), msgspec.to_builtins(reference))
+    factory, flow = call.resolver.factory, flow_of(call)
     locations, now = Locations(call, flow), call.started.astimezone(UTC).replace(tzinfo=None)
     sources.originals.copy_folder(WORKSPACE, sources.root)
     with closing(opening.Sources(call, locations)) as opened, closing(DuckDB(call.check)) as engine:

@@ -11,7 +11,7 @@ from activities.call import Call, Later
 from headrace.testing.reachable import key_of
 from headrace.trying.copies import ready_copy
 from headrace.trying.demands import FactoryDemands
-from headrace.trying.flows import ready_flow
+from headrace.trying.flows import FLOWS, ready_flow
 from headrace.trying.listings import ready_listing
 from headrace.trying.shapes import NEEDED, Shape
 from headrace.trying.sources import ScratchResolver, Sources
@@ -77,7 +77,7 @@ class Inputs:
                 self.stubbed[key] = list(dict.fromkeys([*self.stubbed.get(key, []), *sources.stubbed]))
             if reason is not None:
                 return self.mock(step, reason, self._rows(step)), True
-            before = _files_in(sources.root) if call.type.lower() == "executedataflow" else None
+            before = _files_in(sources.root) if call.type.lower() in FLOWS else None
             try:
                 outcome = run()
             except HeadraceError as error:
@@ -126,7 +126,7 @@ class Inputs:
                 names.remove(name)
         if names or any(call.resolver.dataset(each).entry.kind == "rest" for each in call.outputs):
             return "it calls outside"
-        if kind == "executedataflow":
+        if kind in FLOWS:
             return ready_flow(call, sources) or None
         missing: list[object] = []
         if kind == "copy":

@@ -70,7 +70,7 @@ def storage_kind(step: FlowStep, factory: Factory) -> str:
 def options_model(step: FlowStep, factory: Factory) -> type[Settings]:
     if step.kind in ("source", "sink"):
         return OPTION_MODELS[storage_kind(step, factory)][step.kind == "sink"]
-    return SIGNATURES[step.kind].options
+    return Settings if step.build else SIGNATURES[step.kind].options
 
 
 def problems(flow: Flow, factory: Factory, *ends: str) -> Iterator[str]:
@@ -130,6 +130,8 @@ def _is_lake_table(step: FlowStep) -> bool:
 
 
 def step_problems(flow: Flow, step: FlowStep, factory: Factory) -> Iterator[str]:
+    if step.build:  # it was checked as it was read
+        return
     signature = SIGNATURES.get(step.kind)
     if signature is None:
         yield f"this transformation is not supported.{did_you_mean(step.kind, SIGNATURES)}"

@@ -100,6 +100,8 @@ class Compiler:
             if isinstance(options, CacheSink):
                 held = scope.plan.renumber(project(output.scope, step.name, output.fields))
                 context.caches[step.name] = Cache(held, options.keys)
+        elif step.build:
+            result = step.build(scope)
         else:
             result = TRANSFORMATIONS[step.kind](step, options, scope)
         streams = result if isinstance(result, list) else [result]

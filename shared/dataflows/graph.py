@@ -1,15 +1,20 @@
 """Reads a data flow's definition into a graph of steps, with its flowlets inlined."""
 
+from collections.abc import Callable
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shared.dataflows.options import SIGNATURES
 from shared.dataflows.parser import parse_script
 from shared.dataflows.syntax import Assignment, Call, Declaration, Literal, Node, Option, caches
 from shared.dataflows.types import FlowError
 from shared.definitions.factory import Factory, Resource
-from shared.definitions.settings import Json
+from shared.definitions.settings import Json, at
 from shared.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from shared.dataflows.plan import Stream
+    from shared.dataflows.scope import Scope
 
 MAX_STEPS = 2000
 MAX_FLOWLET_NESTING = 10
@@ -25,6 +30,7 @@ class FlowStep(NamedTuple):
     arguments: tuple[Node, ...]
     outputs: list[str]
     entry: Json  # from the definition's `sources`, `sinks` or `transformations`
+    build: Callable[["Scope"], "Stream"] | None = None  # only for a step of Power Query, whose kind is an M function
 
     @property
     def key(self) -> str:
@@ -100,7 +106,19 @@ def is_call(node: Node, *names: str) -> bool:
     return isinstance(node, Call) and node.name in names
 
 
-def load(factory: Factory, resource: Resource, reference: Json) -> Flow:
+def of_activity(factory: Factory, properties: Json) -> Flow:
+    """The flow that an activity with these `typeProperties` runs."""
+    reference = at(properties, "dataflow")
+    return load(factory, factory.get("dataflow", at(reference, "referenceName")), reference, properties)
+
+
+def load(factory: Factory, resource: Resource, reference: Json, activity: Json | None = None) -> Flow:
+    """`activity` is its `typeProperties`, which may hold a Power Query flow's sinks."""
+    if resource.type.lower() == "wranglingdataflow" and not resource.broken:
+        from shared.dataflows.power_query.flows import steps_of
+
+        steps = {step.key: step for step in steps_of(resource, activity or {})}
+        return Flow(steps, {"": FlowInstance([], reference, None)})
     flow = Flow({}, {})
     _add(flow, factory, resource, "", reference, None)
     for step in flow.steps.values():
@@ -124,7 +142,7 @@ def _script(resource: Resource) -> tuple[str, dict[str, Json]]:
     if resource.broken:
         raise FlowError(f"The data flow '{resource.name}' cannot be read: {resource.broken}")
     if resource.type.lower() == "wranglingdataflow":
-        raise FlowError("Power Query (wrangling) data flows are not supported. Rewrite it as a mapping data flow.")
+        raise FlowError(f"'{resource.name}' is a Power Query flow, which cannot be used as a flowlet.")
     properties = resource.properties.get("typeProperties") or {}
     try:
         groups = [properties.get(group) or [] for group in ("sources", "transformations", "sinks")]

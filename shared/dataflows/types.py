@@ -10,6 +10,14 @@ class FlowError(ActivityError):
     """A data flow is wrong, or uses something that is not supported."""
 
 
+class FlowErrors(FlowError):
+    """Several problems, which `validate` reports one by one."""
+
+    def __init__(self, messages: list[str]) -> None:
+        super().__init__(" ".join(messages))
+        self.messages = messages
+
+
 class Type(NamedTuple):
     kind: str
     precision: int = 0

@@ -21,6 +21,7 @@ class Watched(NamedTuple):
     source: str
     column: str
     type: Type
+    place: str = "source"  # or a step of Power Query
 
 
 def as_text(kind: Type) -> Type:
@@ -76,9 +77,9 @@ class Unconverted:
 
     def warnings(self) -> Iterator[str]:
         for name, (count, example) in self._found.items():
-            source, column, kind = self._watched[name]
+            source, column, kind, place = self._watched[name]
             declared = kind.sql.lower() if kind.kind == "decimal" else kind.kind
             yield (
-                f"source '{source}': in {count:,} row{'s' * (count > 1)}, the column '{column}' has a value that does "
+                f"{place} '{source}': in {count:,} row{'s' * (count > 1)}, the column '{column}' has a value that does "
                 f"not fit its type ({declared}) and became null, such as '{example}'. Check the type and its format."
             )

@@ -1,4 +1,4 @@
-"""Models of the ExecuteDataFlow activity, and of Lakehouse tables as a dataset, a source and a sink."""
+"""Models of the data flow activities, and of Lakehouse tables as a dataset, a source and a sink."""
 
 from typing import Literal
 
@@ -30,6 +30,11 @@ class ExecuteDataFlow(Settings):
     dataflow: DataFlowReference
     continue_on_error: bool = False
     cache_sinks: CacheSinks = field(default_factory=CacheSinks)
+
+
+class ExecuteWranglingDataflow(ExecuteDataFlow):
+    queries: list[Json] = []
+    sinks: Json = {}
 
 
 class LakehouseTable(Settings):

@@ -99,7 +99,7 @@ def _flow_problems(factory: Factory, resource: Resource) -> Iterator[Problem]:
     except FlowError as error:
         yield Problem("error", str(error), property="typeProperties")
         return
-    if not flow.sinks and resource.type.lower() != "flowlet":
+    if not flow.sinks and resource.type.lower() not in ("flowlet", "wranglingdataflow"):
         yield Problem("error", "The data flow has no sink.")
     for step in flow.steps.values():
         for message in dict.fromkeys(checks.step_problems(flow, step, factory)):

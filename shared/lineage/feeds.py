@@ -76,7 +76,7 @@ class Feeds:
         elif at(properties, "dataset") and at(properties, "source"):
             yield from self._source(as_object(at(properties, "dataset")), at(properties, "source"), PIPELINE)
         elif flow := self._resolver.factory.find("dataflow", str(at(properties, "dataflow", "referenceName"))):
-            yield from self._data_flow(flow, at(properties, "dataflow"))
+            yield from self._data_flow(flow, properties)
         elif service := activity.get("linkedServiceName"):
             scripts = [at(block, "text") for block in objects_in(at(properties, "scripts"))]
             yield from self._sql(service, scripts, at(properties, "storedProcedureName"))
@@ -88,8 +88,8 @@ class Feeds:
         yield start._replace(location="") if any(queries) or procedure else start, sink
         yield from self._sql(self._service_of(reference), queries, procedure, sink)
 
-    def _data_flow(self, resource: Resource, reference: Json) -> Iterator[tuple[End, End]]:
-        flow = flows.load(self._resolver.factory, resource, reference)
+    def _data_flow(self, resource: Resource, properties: Json) -> Iterator[tuple[End, End]]:
+        flow = flows.load(self._resolver.factory, resource, at(properties, "dataflow"), properties)
 
         def given(step: flows.FlowStep, kind: str) -> Json:
             parameters = at(flow.instances[step.prefix].reference, f"{kind}Parameters", step.name)

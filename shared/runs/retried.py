@@ -11,7 +11,7 @@ from shared.runs.records import ActivityRun
 from shared.runs.recovering import NO_WORK
 from shared.state.tables import Tables
 
-_LOADS = ("copy", "executedataflow")
+_LOADS = ("copy", "executedataflow", "executewranglingdataflow")
 _SQL = ("script", "sqlserverstoredprocedure", "sqlpoolstoredprocedure")
 
 

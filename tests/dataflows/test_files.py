@@ -321,7 +321,7 @@ def test_validate_names_what_is_not_supported(lab):
         "letter 'Q'",
         "left() takes",
     ]
-    expected += ["preCommands", "errorHandlingOption", "Power Query"]
+    expected += ["preCommands", "errorHandlingOption", "has no sink"]
     assert [sum(part in problem for problem in problems) for part in expected] == [1] * len(problems)
     assert "may not give the digest that ADF gives" in lab.cli("validate", lab.factory, "--json").out
     assert lab.cli("run", lab.factory, "main").code == 2

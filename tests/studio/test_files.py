@@ -211,7 +211,7 @@ def test_forms_come_from_the_models(edit):
         {"key": "dataset", "shape": {"kind": "reference", "to": "dataset"}, "required": True},
         {"key": "firstRowOnly", "shape": {"kind": "boolean"}, "default": True},
     ]
-    assert "ExecuteWranglingDataflow" not in forms["activities"]
+    assert "ExecuteWranglingDataflow" in forms["activities"]
 
 
 def test_a_trigger_fires_only_once_it_is_asked_to(lab, edit):

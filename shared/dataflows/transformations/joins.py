@@ -56,7 +56,7 @@ def _within(sql: str, stream: Stream) -> bool:
     return bool(mentioned) and mentioned <= stream.carried.keys()
 
 
-def _joined(scope: Scope, on: JoinCondition, kind: str, clauses: str = "") -> Stream:
+def joined(scope: Scope, on: JoinCondition, kind: str, clauses: str = "") -> Stream:
     left, right, order = on.left, on.right, scope.plan.id()
     keys = f"{right.order}, {left.order}" if kind == "right" else f"{left.order}, {right.order}"
     outputs = left.carried | right.carried | {order: f"row_number() OVER (ORDER BY {keys})"}
@@ -70,7 +70,7 @@ def _joined(scope: Scope, on: JoinCondition, kind: str, clauses: str = "") -> St
 
 def join(step: FlowStep, settings: options.Join, scope: Scope) -> Stream:
     kind = _KINDS.get(settings.join_type, settings.join_type)
-    return _joined(scope, JoinCondition.of(scope, step.conditions[0]), kind)
+    return joined(scope, JoinCondition.of(scope, step.conditions[0]), kind)
 
 
 def lookup(step: FlowStep, settings: options.Lookup, scope: Scope) -> Stream:
@@ -84,7 +84,7 @@ def lookup(step: FlowStep, settings: options.Lookup, scope: Scope) -> Stream:
         qualify = f"QUALIFY row_number() OVER (PARTITION BY {groups} ORDER BY {order}) = 1"
         if on.is_keyed:
             on, qualify = on._replace(right=scope.plan.extend(right, {}, qualify)), ""
-    stream, matched = _joined(scope, on, "left", qualify), scope.plan.id()
+    stream, matched = joined(scope, on, "left", qualify), scope.plan.id()
     if not settings.multiple:
         stream = stream._replace(order=left.order)
     stream = scope.plan.extend(stream, {matched: f"{right.order} IS NOT NULL"})

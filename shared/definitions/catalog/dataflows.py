@@ -1,9 +1,15 @@
-"""Mapping data flows and Delta tables."""
+"""Mapping data flows, Power Query flows and Delta tables."""
 
 from typing import TYPE_CHECKING
 
 from shared.definitions.catalog.entries import ActivityType, DatasetType, Plugin, Usage, always
-from shared.definitions.dataflows import ExecuteDataFlow, LakehouseTable, LakehouseTableSink, LakehouseTableSource
+from shared.definitions.dataflows import (
+    ExecuteDataFlow,
+    ExecuteWranglingDataflow,
+    LakehouseTable,
+    LakehouseTableSink,
+    LakehouseTableSource,
+)
 from shared.definitions.inspection import Inspection
 from shared.definitions.settings import Json, Settings, at
 from shared.modules import deferred
@@ -24,15 +30,14 @@ def _has_other_effects(factory: "Factory", properties: Json) -> bool:
     """A REST sink's requests and a source's stored procedure may not be safe to repeat."""
     from shared.dataflows import checks, graph
 
-    reference = at(properties, "dataflow")
-    flow = graph.load(factory, factory.get("dataflow", at(reference, "referenceName")), reference)
+    flow = graph.of_activity(factory, properties)
     sends = any(checks.storage_kind(sink, factory) == "rest" for sink in flow.sinks)
     return sends or any(step.kind == "source" and step.written("format") == "procedure" for step in flow.steps.values())
 
 
 def _check_data_flow(inspection: Inspection, activity: Json) -> None:
     from shared.dataflows import checks, graph
-    from shared.dataflows.types import FlowError
+    from shared.dataflows.types import FlowError, FlowErrors
 
     reference = at(activity, "typeProperties", "dataflow")
     resource = inspection.target(reference)
@@ -40,9 +45,10 @@ def _check_data_flow(inspection: Inspection, activity: Json) -> None:
         return
     path, name = "typeProperties.dataflow", f"Data flow '{resource.name}'"
     try:
-        flow = graph.load(inspection.factory, resource, reference)
+        flow = graph.load(inspection.factory, resource, reference, activity["typeProperties"])
     except FlowError as error:
-        inspection.error(path, f"{name}: {error}")
+        for message in error.messages if isinstance(error, FlowErrors) else [str(error)]:
+            inspection.error(path, f"{name}: {message}")
         return
     for message in (*checks.problems(flow, inspection.factory), *checks.unset_parameters(flow, inspection.factory)):
         inspection.error(path, f"{name}: {message}")
@@ -50,29 +56,27 @@ def _check_data_flow(inspection: Inspection, activity: Json) -> None:
         inspection.warning(path, f"{name}: {message}")
 
 
-class _PowerQuery(Settings):
-    accepted = (*ExecuteDataFlow.accepted, "dataflow", "sinks", "queries")
+def _activity(model: type[Settings], tested_against: str) -> ActivityType:
+    return ActivityType(
+        model,
+        admission.run,
+        usage=Usage("executedataflow", has_duration=False),
+        shape_error=error_shapes.data_flow,
+        calls_outside=False,
+        deletes=True,
+        may_repeat=always,
+        forbids_repeat=_has_other_effects,
+        check=_check_data_flow,
+        places=places.of_flow,
+        tested_against=tested_against,
+    )
 
 
 TYPES = Plugin(
     activities={
-        "ExecuteWranglingDataflow": ActivityType(
-            _PowerQuery,
-            tested_against="not supported",
-            refusal="Power Query (wrangling) data flows are not supported. Rewrite it as a mapping data flow.",
-        ),
-        "ExecuteDataFlow": ActivityType(
-            ExecuteDataFlow,
-            admission.run,
-            usage=Usage("executedataflow", has_duration=False),
-            shape_error=error_shapes.data_flow,
-            calls_outside=False,
-            deletes=True,
-            may_repeat=always,
-            forbids_repeat=_has_other_effects,
-            check=_check_data_flow,
-            places=places.of_flow,
-            tested_against=_TESTED,
+        "ExecuteDataFlow": _activity(ExecuteDataFlow, _TESTED),
+        "ExecuteWranglingDataflow": _activity(
+            ExecuteWranglingDataflow, "the examples of Microsoft's M reference, and public flows on made-up local files"
         ),
     },
     datasets={

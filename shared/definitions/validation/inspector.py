@@ -105,7 +105,11 @@ class Inspector:
                 self.error(path, f"There is no {LABELS[kind]} '{name}'.{hint}")
                 continue
             self.needs.append((found, self.activity))
-            if not found.broken and kind in ("dataset", "linkedService") and self.resource.kind != "dataflow":
+            # A flow's datasets get their values from its activity's datasetParameters, which its own check reads.
+            is_of_flow = (
+                self.resource.kind == "dataflow" or ".dataflowSinks[" in path or "typeProperties.sinks." in path
+            )
+            if not found.broken and kind in ("dataset", "linkedService") and not is_of_flow:
                 self.arguments(f"{path}.parameters", found, reference.get("parameters"))
 
     def arguments(self, path: str, target: Resource, given: Any) -> None:
