@@ -20,7 +20,7 @@ from activities.dataflow import row_sinks, source_paths
 from activities.dataflow.deleting import refuse_widened_paths
 from activities.dataflow.error_rows import FailedAssertions, RejectedRows
 from activities.dataflow.file_sink import SinkFiles
-from activities.dataflow.locations import Locations, flow_of
+from activities.dataflow.locations import Locations, flow_of, settings_of
 from activities.dataflow.repeats import repeated_sink
 from activities.dataflow.source_versions import SourceVersions
 from activities.dataflow.sources import Sources
@@ -34,7 +34,6 @@ from shared.dataflows.graph import FlowStep
 from shared.dataflows.options import CacheSink, KeyedSink
 from shared.dataflows.transformations.sources_and_sinks import Output
 from shared.dataflows.types import FlowError
-from shared.definitions.dataflows import ExecuteDataFlow
 from shared.definitions.settings import Json
 from shared.errors import ActivityError
 from shared.formats.documents import json_rows
@@ -89,7 +88,7 @@ def run(call: Call) -> Json:
 
 class Execution:
     def __init__(self, call: Call) -> None:
-        self._call, self._settings = call, call.settings(ExecuteDataFlow)
+        self._call, self._settings = call, settings_of(call)
         factory, self._flow = call.resolver.factory, flow_of(call)
         if problems := list(checks.problems(self._flow, factory)):
             raise FlowError(" ".join(problems))

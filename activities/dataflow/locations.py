@@ -10,7 +10,7 @@ from shared.connections.resolver import Dataset, Service
 from shared.dataflows import options as models
 from shared.dataflows.graph import Flow, FlowStep, of_activity
 from shared.dataflows.options import FILE_FORMATS, Inline, RestSink, RestSource
-from shared.definitions.dataflows import ExecuteWranglingDataflow
+from shared.definitions.dataflows import ExecuteDataFlow, ExecuteWranglingDataflow
 from shared.definitions.settings import Json
 from shared.errors import CannotRunHere
 from shared.expressions import lookup
@@ -25,9 +25,12 @@ if TYPE_CHECKING:
 WORKSPACE = "workspace"
 
 
+def settings_of(call: Call) -> ExecuteDataFlow:
+    return call.settings(ExecuteWranglingDataflow)  # which has the settings of both kinds of activity
+
+
 def flow_of(call: Call) -> Flow:
-    # This model has the settings of both kinds of activity.
-    return of_activity(call.resolver.factory, msgspec.to_builtins(call.settings(ExecuteWranglingDataflow)))
+    return of_activity(call.resolver.factory, msgspec.to_builtins(settings_of(call)))
 
 
 class Locations:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from shared.dataflows.power_query.flows import sinks_of
 from shared.definitions import catalog
 from shared.definitions.catalog.entries import DatabaseConnector, FileConnector
 from shared.definitions.factory import Factory, Resource
@@ -71,9 +72,9 @@ def _uses(factory: Factory, pipeline: Resource, node: Node) -> Iterator[Use]:
     ]
     ends += [(each, sink, True) for each in objects_in(node.definition.get("outputs"))]
     if flow := _target(factory, "dataflow", at(properties, "dataflow")):
-        for key in ("sources", "sinks"):
-            found = objects_in(at(flow.properties, "typeProperties", key))
-            ends += [(as_object(each.get("dataset")), {}, key == "sinks") for each in found]
+        own = as_object(flow.properties.get("typeProperties"))
+        ends += [(as_object(each.get("dataset")), {}, False) for each in objects_in(own.get("sources"))]
+        ends += [(as_object(each.get("dataset")), {}, True) for _, each in sinks_of(own, properties)]
     for reference, settings, is_written in ends:
         dataset = _target(factory, "dataset", reference)
         service = dataset and _target(factory, "linkedService", dataset.properties.get("linkedServiceName"))

@@ -11,11 +11,12 @@ from activities.call import Call
 from activities.dataflow import source_paths
 from activities.dataflow import sources as opening
 from activities.dataflow.delimiters import with_empty_delimiters
-from activities.dataflow.locations import WORKSPACE, Locations, copy_settings, flow_of
+from activities.dataflow.locations import WORKSPACE, Locations, copy_settings, flow_of, settings_of
 from activities.endpoints.database.session import place_of
 from activities.endpoints.files.reading import FileSource
 from headrace.trying.columns import declare, of_schema
 from headrace.trying.files import Content, matching, root_of
+from headrace.trying.power_query import columns_read
 from headrace.trying.shapes import Shape, Test, Wish
 from headrace.trying.sources import Sources
 from headrace.trying.values import ROWS
@@ -26,6 +27,7 @@ from shared.dataflows.engine import DuckDB
 from shared.dataflows.graph import Flow, FlowStep
 from shared.dataflows.types import Type
 from shared.definitions.files import StoreReadSettings
+from shared.definitions.settings import at
 from shared.stores.base import join
 
 FLOWS = ("executedataflow", "executewranglingdataflow")
@@ -45,6 +47,10 @@ def ready_flow(call: Call, sources: Sources) -> str:
     """Returns why the flow cannot run here, if it cannot."""
     factory, flow = call.resolver.factory, flow_of(call)
     locations, now = Locations(call, flow), call.started.astimezone(UTC).replace(tzinfo=None)
+    read: dict[str, Shape] = {}
+    if any(step.build for step in flow.steps.values()):
+        resource = factory.get("dataflow", settings_of(call).dataflow.reference_name)
+        read = columns_read(at(resource.properties, "typeProperties", "script"), flow)
     sources.originals.copy_folder(WORKSPACE, sources.root)
     with closing(opening.Sources(call, locations)) as opened, closing(DuckDB(call.check)) as engine:
         compiler = Compiler(flow, factory, engine, opened.open, now, call.operation_id)
@@ -56,7 +62,10 @@ def ready_flow(call: Call, sources: Sources) -> str:
             if isinstance(options, models.RestSource | models.RestSink):
                 return "its data flow calls a REST service"
             if step.kind == "source":
-                _source(call, sources, locations, step, options, _wanted(flow, step, keys))
+                wanted = _wanted(flow, step, keys)
+                for column in read.get(step.key, Shape()).fields.values():
+                    wanted.field(column.name).becomes(column)
+                _source(call, sources, locations, step, options, wanted)
         for step in flow.sinks:
             if isinstance(options := compiler.options(step), models.TableSink):
                 service, table = place_of(locations.dataset(step, options))

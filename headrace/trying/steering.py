@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from headrace.trying.flows import FLOWS
 from headrace.trying.shapes import NEEDED, PREFERRED, Test, Wish
 from headrace.trying.values import is_met, wants_zero
 from shared.definitions.graph import Graph, Node
@@ -62,7 +63,7 @@ class Steering:
         if self._fails(body):
             return -1
         label = to_text(_branches(node)[path]) if node.kind == "switch" else ""
-        work = sum(5 if each.kind in ("copy", "executedataflow", "executepipeline") else 1 for each in body.walk())
+        work = sum(5 if each.kind in ("copy", "executepipeline", *FLOWS) else 1 for each in body.walk())
         return 0 if _TROUBLE.search(label) else work + (0.5 if path != "defaultActivities" else 0)
 
     def _fails(self, graph: Graph, depth: int = 0) -> bool:

@@ -109,8 +109,10 @@ def parse_datetime(text: Value, pattern: str, year: int, locale: str = "") -> Va
         group = f"p.g{len(groups)}"
         groups.append(f"'g{len(groups)}'")
         if letter == "E" or (letter == "M" and len(written) > 2):
-            names = [name.lower() for wide in (True, False) for name in _names(letter, wide, locale)]
+            full = [name.lower() for wide in (True, False) for name in _names(letter, wide, locale)]
+            names = [name.removesuffix(".") for name in full]  # `Dez.` is also written `Dez`
             expression += f"({'|'.join(name.replace('.', '[.]') for name in sorted(names, key=len, reverse=True))})"
+            expression += "[.]?" * (names != full)
             fields[letter] = f"((list_position({_list(names)}, lower({group})) - 1) % {len(names) // 2} + 1)"
         elif letter in _NUMBERS:
             following = found[index + 1] if index + 1 < len(found) else ("", "")

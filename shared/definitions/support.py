@@ -43,7 +43,9 @@ def page(*, with_plugins: bool = False) -> str:
     formats = {name: entry for name, entry in datasets.items() if entry.format}
     others = {name: entry for name, entry in datasets.items() if not entry.format}
     refused = {name: entry.refusal for name, entry in activity_types.items() if entry.refusal}
-    activities = ((name, _tested(entry)) for name, entry in activity_types.items() if not entry.refusal)
+    activities = [(name, _tested(entry)) for name, entry in activity_types.items() if not entry.refusal]
+    # The loader turns it into ExecutePipeline, so the catalog has no entry for it.
+    activities.append(("InvokePipeline", "a Fabric Git folder; it starts only the pipelines of that folder"))
     connectors = ((name, _stand_in(entry), _tested(entry)) for name, entry in connector_types.items())
     local_only = (
         (name, _stand_in(entry) + (f" that takes {_SQL[entry.engine]}" if isinstance(entry, DatabaseConnector) else ""))

@@ -102,7 +102,7 @@ def _text_of(properties: Json) -> str:
     settings = as_object(properties.get("typeProperties"))
     lines = settings.get("scriptLines") or [settings.get("script") or ""]
     if str(properties.get("type")).lower() == "wranglingdataflow":
-        raise UsageError("Power Query (wrangling) data flows are not supported.")
+        raise UsageError("A Power Query flow has no canvas. Edit its JSON.")
     if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
         raise UsageError("typeProperties needs `script` or `scriptLines` as text.")
     if not any(lines) and any(entry.get("script") for entry in objects_in(settings.get("sources"))):

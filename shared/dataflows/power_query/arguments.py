@@ -6,7 +6,7 @@ a run, with `UNKNOWN` for each column, so whatever does not depend on the data's
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from shared.dataflows import types
 from shared.dataflows.power_query.parser import MError, Token
@@ -16,6 +16,7 @@ from shared.dataflows.values import NULL, Value, fill, literal
 if TYPE_CHECKING:
     from shared.dataflows.scope import Context
 
+T = TypeVar("T")
 UNKNOWN = Value("NULL", types.ANY)
 DURATION = Type("duration")  # held as microseconds
 _M_TYPES = {"string": "text", "boolean": "logical", "timestamp": "datetime"} | dict.fromkeys(types.NUMBERS, "number")
@@ -42,6 +43,7 @@ class Table:
 class TypeName:
     name: str
     token: Token
+    fields: tuple[str, ...] = ()  # of a table's type
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ class Arguments:
         return self.values[index] if index < len(self.values) else NULL
 
     def has(self, index: int) -> bool:
-        return self[index] != NULL
+        return bool(self[index] != NULL)
 
     def refuse(self, index: int, message: str) -> NoReturn:
         raise MError(f"{self.name} {message}", self.tokens[index] if index < len(self.tokens) else None)
@@ -160,7 +162,7 @@ class Arguments:
         """The items of a list inside an argument, to be read as arguments are."""
         return Arguments(self.name, values, self.tokens[index : index + 1] * len(values), self.setting)
 
-    def fixed[T](self, index: int, kind: type[T], wanted: str) -> T:
+    def fixed(self, index: int, kind: type[T], wanted: str) -> T:
         value = self[index].python if isinstance(self[index], Value) else self[index]
         if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
             self.refuse(index, f"is supported only with {wanted} here.")
@@ -185,6 +187,8 @@ class Arguments:
         return self.inner(index, self[index] if isinstance(self[index], list) else [self[index]])
 
     def names(self, index: int) -> list[str]:
+        if isinstance(self[index], TypeName) and self[index].fields:
+            return list(self[index].fields)
         items = self.items(index)
         return [items.text(each) for each in range(len(items.values))]
 

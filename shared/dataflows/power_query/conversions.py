@@ -49,6 +49,7 @@ _AMERICAN = (
     f"list_transform([try_strptime(trim({{0}}), {_FORMATS})], lambda d: "
     "d + to_years(CASE WHEN year(d) < 50 THEN 2000 WHEN year(d) < 100 THEN 1900 ELSE 0 END))[1]"
 )
+_OTHER_CALENDARS = ("ar-sa", "fa", "ps", "th", "prs", "lrc", "mzn")
 _FORMAT_PIECE = re.compile(r"""([A-Za-z])\1*|'[^']*'|"[^"]*"|\\.|.""", re.DOTALL)
 _SAME_IN_JAVA = ("yyyy", "yy", "M", "MM", "MMM", "MMMM", "d", "dd", "H", "HH", "h", "hh", "m", "mm", "s", "ss")
 _IN_JAVA = {"ddd": "EEE", "dddd": "EEEE", "tt": "a", "fff": "SSS", "ffffff": "SSSSSS", "zzz": "XXX"}
@@ -91,6 +92,8 @@ def counted(given: Value, converted: Value, setting: Setting, column: str) -> Va
 
 def by_format(text: Value, pattern: str, culture: str) -> Value:
     """Reads a datetime by one of .NET's custom formats."""
+    if culture.lower().startswith(_OTHER_CALENDARS):
+        raise MError(f"The calendar of the culture {culture} is not supported.")
     java = ""
     for piece in _FORMAT_PIECE.finditer(pattern):
         if piece[0] in _SAME_IN_JAVA or piece[0] in _IN_JAVA:

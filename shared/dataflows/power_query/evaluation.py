@@ -4,11 +4,12 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shared.dataflows import types
 from shared.dataflows.plan import Stream
-from shared.dataflows.power_query import joins, operators, tables
+from shared.dataflows.power_query import columns, joins, operators, rows, tables  # noqa: F401 (they register)
 from shared.dataflows.power_query.arguments import (
     CONSTANTS,
     Arguments,
@@ -55,7 +56,7 @@ class TableStep(NamedTuple):
 class Dataset(Table):
     """What the opening steps of a source's query stand for."""
 
-    is_numbered: bool = False  # it is delimited text whose first row is not promoted
+    is_numbered: bool = False  # it is delimited text or a sheet whose first row is not promoted
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Evaluator:
         self.steps: dict[str, TableStep] = {}  # each after those that it reads
         self.problems: list[str] = []
         self._script, self._setting, self._evaluations = script, Setting(culture), 0
-        self._taken = {*sources, *queries}
+        self._sources, self._taken = sources, {*sources, *queries}
         self._queries: dict[str, Any] = {name: Dataset(name) for name in sources}
         for name, node in queries.items():
             names = Names(ChainMap(self._queries), name, source=Dataset(name) if name in sources else None)
@@ -108,8 +109,7 @@ class Evaluator:
             value = self._bound(self._queries[name])
             if not isinstance(value, Table | _NestedJoin):
                 return None
-            is_source = getattr(self._queries[name], "names", None) is None or self._queries[name].names.source
-            key = self._new_name(f"{name}.result") if is_source else name
+            key = self._new_name(f"{name}.result") if name in self._sources else name
             self._add(key, "query", [self._key(value)], None, lambda: tables.result)
             return key
         except MError as error:
@@ -142,8 +142,8 @@ class Evaluator:
         match node.kind, node.children:
             case "literal", _:
                 return constant(node.value)
-            case "type", _:
-                return TypeName(node.value, node.token)
+            case "type", fields:
+                return TypeName(node.value, node.token, tuple(field.value for field in fields))
             case "name", _:
                 return self._named(node, names)
             case "list", items:
@@ -234,7 +234,7 @@ class Evaluator:
         if names.source and name in _OPENERS and node.children[1:]:
             opened = self.value(node.children[1], names)
             if isinstance(opened, Dataset):
-                return replace(opened, is_numbered=name == "Csv.Document")
+                return replace(opened, is_numbered=name in ("Csv.Document", "Excel.Workbook"))
         if name.startswith(("Table.", "#table")) and name not in FUNCTIONS:
             try:
                 with _at(node.token):
@@ -258,9 +258,7 @@ class Evaluator:
                 first.refuse(0, "is supported only straight after Table.NestedJoin or Table.AddJoinColumn.")
             join = first[0].arguments
             inputs = [self._input(join, join[index], index) for index in (0, 2)]
-
-            def read(arguments: Arguments) -> Build:
-                return joins.expanded_join(Arguments(join.name, join.values, join.tokens, arguments.setting), arguments)
+            read: tables.Read = partial(joins.expanded_join, join)
         else:
             read, positions = TABLE_FUNCTIONS[name]
             listed = [(one, at) for at in positions for one in (first.items(at).values or [NULL])]

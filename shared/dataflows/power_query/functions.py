@@ -22,17 +22,18 @@ from shared.dataflows.power_query.operators import choose, equals
 from shared.dataflows.types import BOOLEAN, DATE, DOUBLE, LONG, STRING, TIMESTAMP, Type
 from shared.dataflows.values import AGGREGATED, NULL, Value, fill, literal
 
-type Apply = Callable[[Arguments], Any]
+Apply = Callable[[Arguments], Any]
 FUNCTIONS: dict[str, Apply] = {}
 _SPACES = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _UPPER = (  # DuckDB has a capital for ß, and .NET has none
-    "CASE WHEN contains({0}, 'ß') THEN array_to_string(list_transform(string_split({0}, 'ß'), lambda s: upper(s)), 'ß') "
-    "ELSE upper({0}) END"
+    "CASE WHEN contains({0}, 'ß') "
+    "THEN array_to_string(list_transform(string_split({0}, 'ß'), lambda s: upper(s)), 'ß') ELSE upper({0}) END"
 )
 _REPLACED = (
-    "CASE WHEN {1} < 0 OR {2} < 0 OR {1} + {2} > length({0}) THEN error('The range of characters is outside the text.') "
+    "CASE WHEN {1} < 0 OR {2} < 0 OR {1} + {2} > length({0}) THEN error('The range lies outside the text.') "
     "ELSE left({0}, {1}) || {3} || substr({0}, {1} + {2} + 1) END"
 )
+_BACKWARDS = "array_to_string(list_reverse(string_split({}, '')), '')"  # `reverse` keeps accents on their letters
 _ROUNDINGS = {
     "ToEven": "round_even({0}, 0)",
     "AwayFromZero": "round({0})",
@@ -132,7 +133,7 @@ for _name in ("Comparer.Ordinal", "Comparer.OrdinalIgnoreCase"):
 def _position(arguments: Arguments) -> Value:
     sql = "(instr({0}, {1}) - 1)"
     if arguments.choice(2, "Occurrence", "First") == "Last":
-        from_end = "instr(array_to_string(string_split({0}, '').list_reverse(), ''), array_to_string(string_split({1}, '').list_reverse(), ''))"
+        from_end = f"instr({_BACKWARDS.format('{0}')}, {_BACKWARDS.format('{1}')})"
         sql = f"CASE WHEN NOT contains({{0}}, {{1}}) THEN -1 ELSE length({{0}}) - length({{1}}) + 1 - {from_end} END"
     return fill(sql, LONG, *_compared(arguments, 3))
 

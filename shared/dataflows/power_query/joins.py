@@ -50,6 +50,7 @@ def _flat_join(arguments: Arguments) -> Build:
 
 def expanded_join(join: Arguments, expansion: Arguments) -> Build:
     """A nested join, and the Table.ExpandTableColumn that follows it."""
+    join = Arguments(join.name, join.values, join.tokens, expansion.setting)
     join.count(5, 7 if join.name == "Table.NestedJoin" else 5)
     expansion.count(3, 4)
     if expansion.text(1) != join.text(4):

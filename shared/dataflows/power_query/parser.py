@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from shared.dataflows.types import FlowError
 
+T = TypeVar("T")
 _WORD = r"[^\W\d]\w*(?:\.\w+)*"
 _TOKEN = re.compile(
     rf"""(?P<space>[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/)|(?P<quoted>\#"(?:[^"]|"")*+")|(?P<text>"(?:[^"]|"")*+")
@@ -138,7 +139,7 @@ class _Parser:
         self.expect("=")
         return bound, self.expression()
 
-    def _several[T](self, item: Callable[[], T], closer: str) -> list[T]:
+    def _several(self, item: Callable[[], T], closer: str) -> list[T]:
         items = [] if self.token.text == closer else [item()]
         while self.take(","):
             items.append(item())
@@ -184,14 +185,21 @@ class _Parser:
 
     def _type(self) -> Node:
         self.take("nullable")
-        token, depth = self.token, 0
-        if token.text not in ("[", "{"):
+        token, fields = self.token, []
+        if self.take("{"):
+            self._several(self._type, "}")
+        elif token.text != "[":
             self.name()
-        while depth or self.token.text in ("[", "{"):  # the fields of a table's type, which only label
-            if self.token.kind == "end":
-                self._fail("the end of the type")
-            depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(self._next().text, 0)
-        return Node("type", token, token.text)
+        if self.take("["):
+            fields = self._several(self._typed_field, "]")
+        return Node("type", token, token.text, tuple(fields))
+
+    def _typed_field(self) -> Node:
+        """A field of a table's or a record's type. Only its name matters."""
+        field = Node("literal", self.token, self._field())
+        if self.take("="):
+            self._type()
+        return field
 
     def _primary(self) -> Node:
         token = self.token
