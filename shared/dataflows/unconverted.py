@@ -79,7 +79,8 @@ class Unconverted:
         for name, (count, example) in self._found.items():
             source, column, kind, place = self._watched[name]
             declared = kind.sql.lower() if kind.kind == "decimal" else kind.kind
+            holder = f"the column '{column}'" if column else "a formula"
             yield (
-                f"{place} '{source}': in {count:,} row{'s' * (count > 1)}, the column '{column}' has a value that does "
+                f"{place} '{source}': in {count:,} row{'s' * (count > 1)}, {holder} has a value that does "
                 f"not fit its type ({declared}) and became null, such as '{example}'. Check the type and its format."
             )

@@ -86,7 +86,7 @@ def counted(given: Value, converted: Value, setting: Setting, column: str) -> Va
     lost = lost_text(given, converted) if setting.context else None
     if not (setting.context and lost):
         return converted
-    watched = Watched(setting.step, column or "being computed", converted.type, "step")
+    watched = Watched(setting.step, column, converted.type, "step")
     return setting.context.engine.unconverted.watch(watched, converted, lost)
 
 
