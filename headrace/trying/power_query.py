@@ -50,7 +50,7 @@ def columns_read(script: str, flow: Flow) -> dict[str, Shape]:
             return table(node.children[-1], steps, start)
         if node.kind == "name":
             return steps.get(node.value) or (query(node.value) if node.value in {*queries, *sources} else start)
-        function, *given = [*node.children, *[_NOTHING] * 5]
+        function, *given = list(node.children) + [_NOTHING] * 5
         if node.kind != "call" or not str(function.value).startswith("Table."):
             return start
         if function.value == "Table.Combine":
