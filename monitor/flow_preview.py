@@ -89,7 +89,7 @@ def flow_rows(
         found = {name: _rows_at(flow, compiler, locations, name) for name in ({*named, shown} if profile else [shown])}
         stream, columns = found[shown].stream, found[shown].columns
         outputs = ", ".join(f"{value.sql} AS o{index}" for index, (_, value) in enumerate(columns)) or "NULL"
-        query = f"SELECT {outputs} FROM {stream.relation.name} WHERE {found[shown].kept} ORDER BY {stream.order}"
+        query = f"SELECT {outputs} FROM {stream.relation.name} WHERE {found[shown].kept} ORDER BY {stream.sort_value}"
         if profile:
             *tables, rows = engine.store([*(found[name].counting() for name in named), query])
             query, profile.at, profile.warnings = f"FROM {rows}", shown, list(call.warnings)

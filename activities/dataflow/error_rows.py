@@ -52,7 +52,7 @@ class FailedAssertions(NamedTuple):
             for part in ("key", "value"):
                 columns.append(f"array_to_string(list_transform({errors}, lambda e: coalesce(e.{part}, '')), '; ')")
         listed = ", ".join(f"{sql} AS o{index}" for index, sql in enumerate(columns))
-        rows = f"FROM {incoming.relation.name} WHERE len({errors}) > 0 ORDER BY {incoming.order}"
+        rows = f"FROM {incoming.relation.name} WHERE len({errors}) > 0 ORDER BY {incoming.sort_value}"
         return cls(output, f"SELECT {listed} {rows}")
 
     def report(self, call: Call, locations: Locations, batches: Batches) -> set[str]:

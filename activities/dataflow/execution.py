@@ -32,6 +32,7 @@ from shared.dataflows.compiler import Compiler
 from shared.dataflows.engine import DuckDB
 from shared.dataflows.graph import FlowStep
 from shared.dataflows.options import CacheSink, KeyedSink
+from shared.dataflows.plan import keeps_order, order_by
 from shared.dataflows.transformations.sources_and_sinks import Output
 from shared.dataflows.types import FlowError
 from shared.definitions.settings import Json
@@ -240,9 +241,9 @@ class Execution:
         order = []
         if path:
             columns.append(f"{path} AS path")
-            order = ["path", stream.order]
+            order = ["path", order_by(stream.keys)]
         elif stream.is_sorted or (output.options.keys if isinstance(output.options, KeyedSink) else not files):
-            order = [stream.order]
+            order = [] if stream.comes_in_order and keeps_order(*columns) else [order_by(stream.keys)]
         sql = f"SELECT {', '.join(columns)} FROM {stream.relation.name} WHERE {condition}"
         sql += f" ORDER BY {', '.join(order)}" if order else ""
         return _Query(output, sql, [field.name for field in fields], bool(path))

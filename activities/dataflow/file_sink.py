@@ -18,6 +18,7 @@ from shared.dataflows import casts, types
 from shared.dataflows import options as models
 from shared.dataflows import syntax as tree
 from shared.dataflows.graph import FlowStep
+from shared.dataflows.plan import order_by
 from shared.dataflows.transformations.projection import Field
 from shared.dataflows.transformations.sources_and_sinks import Output
 from shared.dataflows.types import FlowError
@@ -172,7 +173,7 @@ def _escaped(value: Value) -> Value:
 
 def _partition(output: Output, kind: str, count: int, nodes: list[tree.Node]) -> str:
     """SQL for a row's partition, from 0."""
-    scope, order = output.scope, output.scope.streams[0].order
+    scope, order = output.scope, order_by(output.scope.streams[0].keys)
     if kind == "range":
         branches = " ".join(f"WHEN {scope.condition(node)} THEN {index}" for index, node in enumerate(nodes[:count]))
         return f"(CASE WHEN false THEN 0 {branches} ELSE {count - 1} END)"

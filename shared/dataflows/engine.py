@@ -63,10 +63,11 @@ class DuckDB:
     def _open(self, files: set[str]) -> duckdb.DuckDBPyConnection:
         settings = duck.ISOLATED | {"memory_limit": self._memory, "temp_directory": str(self._spill.path)}
         connection = duckdb.connect(config=settings)
-        # DuckDB cannot tell the size of an Arrow stream, so the compiler orders joins.
+        # DuckDB cannot tell the size of an Arrow stream, so the compiler orders joins. `in_clause` would make a join
+        # of a test for values in a list, and so reorder rows.
         return connection.execute(
             f"""SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET enable_progress_bar = false;
-            SET disabled_optimizers = 'join_order,build_side_probe_side'; SET max_expression_depth = 5000;
+            SET disabled_optimizers = 'join_order,build_side_probe_side,in_clause'; SET max_expression_depth = 5000;
             SET allowed_paths = [{", ".join(map(duck.text, sorted(files)))}]; SET enable_external_file_cache = false;
             {LOG_SETTINGS}; {duck.LOCK}"""
         )

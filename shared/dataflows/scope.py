@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shared.dataflows import casts, types
 from shared.dataflows import syntax as tree
 from shared.dataflows.function_table import find
-from shared.dataflows.plan import Column, Stream
+from shared.dataflows.plan import Column, SortKey, Stream
 from shared.dataflows.types import FlowError, Type
 from shared.dataflows.values import AGGREGATED, NULL, Value, literal, references
 from shared.errors import did_you_mean
@@ -49,7 +49,8 @@ class Context(NamedTuple):
 
 class Window(NamedTuple):
     partition: str
-    order: list[str]
+    order: list[SortKey]
+    ties: tuple[SortKey, ...]  # the order among rows that `order` leaves equal
     frame: str
 
 

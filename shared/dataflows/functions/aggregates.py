@@ -7,6 +7,7 @@ from typing import Any
 from shared.dataflows import decimals, types
 from shared.dataflows.casts import convert, storable
 from shared.dataflows.function_table import function, sql_list, to_common_type
+from shared.dataflows.plan import order_by
 from shared.dataflows.scope import Scope
 from shared.dataflows.types import DOUBLE, INTEGER, INTEGRAL, LONG, FlowError, Type, array_of
 from shared.dataflows.values import AGGREGATED, NULL, Value, fill, literal
@@ -21,8 +22,8 @@ def _over(scope: Scope, call: str, *conditions: str) -> str:
     sql = f"{AGGREGATED}{call} FILTER (WHERE {tests})" if tests else AGGREGATED + call
     if window := scope.window:
         # A ROWS frame needs ties broken. In any other, tied rows share a frame.
-        order = [*window.order, scope.streams[0].order] if window.frame.startswith("ROWS") else window.order
-        sql += f" OVER ({window.partition} {'ORDER BY ' * bool(order)}{', '.join(order)} {window.frame})"
+        order = [*window.order, *window.ties] if window.frame.startswith("ROWS") else window.order
+        sql += f" OVER ({window.partition} {'ORDER BY ' * bool(order)}{order_by(order)} {window.frame})"
     return sql
 
 
@@ -122,7 +123,7 @@ def _first_or_last(name: str, scope: Scope, value: Value, skip_nulls: Any = Fals
     if scope.window:
         call = f"{name}_value({value.sql}{' IGNORE NULLS' * bool(skip_nulls)})"
     else:
-        order = scope.streams[0].order if scope.streams else ""
+        order = scope.streams[0].sort_value if scope.streams else ""
         call = f"arg_{'min' if name == 'first' else 'max'}{'' if skip_nulls else '_null'}({value.sql}, {order})"
     return Value(_over(scope, call), value.type)
 
@@ -134,7 +135,7 @@ function("last", "x|c")(partial(_first_or_last, "last"))
 @function("collect", "x")
 def collect(scope: Scope, value: Value) -> Value:
     value = storable(value)
-    order = f" ORDER BY {scope.streams[0].order}" if scope.grouped else ""
+    order = f" ORDER BY {order_by(scope.streams[0].keys)}" if scope.grouped else ""
     return Value(f"coalesce({_over(scope, f'list({value.sql}{order})')}, [])", array_of(value.type))
 
 
@@ -151,8 +152,8 @@ def top(scope: Scope, value: Value, weight: Value, most: Value) -> Value:
 def _windowed(scope: Scope, call: str, *, ties: bool) -> str:
     if scope.window is None:
         raise FlowError("Window functions can be used only in a window transformation.")
-    order = scope.window.order if ties and scope.window.order else [*scope.window.order, scope.streams[0].order]
-    return f"{AGGREGATED}{call} OVER ({scope.window.partition} ORDER BY {', '.join(order)})"
+    order = scope.window.order if ties and scope.window.order else [*scope.window.order, *scope.window.ties]
+    return f"{AGGREGATED}{call} OVER ({scope.window.partition} ORDER BY {order_by(order)})"
 
 
 def _position(name: str, ties: bool, scope: Scope, *values: Value) -> Value:

@@ -123,7 +123,8 @@ def _cached(many: bool, keyed: bool, scope: Scope, name: str, *keys: Value) -> V
     for column, key in zip(cache.keys, keys, strict=False):
         tests.append(" = ".join(value.sql for value in comparable(_named(stream.columns, column) or NULL, key)))
     row = structure([(column.name, column.value) for column in stream.columns])
-    picked = f"coalesce(list({row.sql} ORDER BY {stream.order}), [])" if many else f"arg_min({row.sql}, {stream.order})"
+    order = stream.sort_value
+    picked = f"coalesce(list({row.sql} ORDER BY {order}), [])" if many else f"arg_min({row.sql}, {order})"
     sql = f"(SELECT {picked} FROM {stream.relation.name} WHERE {' AND '.join(tests)})"
     return Value(sql, array_of(row.type) if many else row.type)
 

@@ -6,7 +6,7 @@ from copy import copy
 from shared.dataflows import casts, options, types
 from shared.dataflows import syntax as tree
 from shared.dataflows.graph import FlowStep
-from shared.dataflows.plan import Column, Stream
+from shared.dataflows.plan import Column, SortKey, Stream
 from shared.dataflows.scope import Scope
 from shared.dataflows.transformations.projection import Field, assigned, project
 from shared.dataflows.types import FlowError
@@ -32,7 +32,7 @@ def _grouped(step: FlowStep, scope: Scope) -> tuple[Scope, list[Column]]:
 
 def _aggregated(step: FlowStep, scope: Scope, keys: list[Column], fields: list[Field]) -> Stream:
     plan, stream, columns = scope.plan, scope.streams[0], list(keys)
-    order, outputs = plan.id(), {key.id: key.id for key in keys}
+    order, first, outputs = plan.id(), plan.id(), {key.id: key.id for key in keys}
     grouping, ungrouped = ", ".join(outputs) or "()", stream.carried.keys() - outputs.keys()
     key_names = {key.name.lower() for key in keys}
     for name, given, drifted in fields:
@@ -43,9 +43,10 @@ def _aggregated(step: FlowStep, scope: Scope, keys: list[Column], fields: list[F
             raise FlowError(f"'{name}' uses a column that is not grouped by. Wrap it in an aggregate such as first().")
         columns.append(Column(name, plan.id(), value.type, step.name, drifted))
         outputs[columns[-1].id] = f"CAST({value.sql} AS {value.type.sql})"
-    outputs[order] = f"coalesce(min({stream.order}), 1)"
+    outputs |= {order: f"coalesce(min({stream.order}), 1)", first: f"min({stream.sort_value})"}
     size = stream.relation.size // 8 if keys else 0
-    return Stream(plan.add(outputs, f"FROM {stream.relation.name} GROUP BY {grouping}", size), columns, order)
+    relation = plan.add(outputs, f"FROM {stream.relation.name} GROUP BY {grouping}", size)
+    return Stream(relation, columns, order).ordered_by(order, [SortKey(first)])
 
 
 def aggregate(step: FlowStep, _: object, scope: Scope) -> Stream:
@@ -102,16 +103,12 @@ def unpivot(step: FlowStep, settings: options.Unpivot, scope: Scope) -> Stream:
     unpivoted = unpivoted or [column for column in scope.columns if column.id not in ids]
     if not unpivoted:
         raise FlowError("No column is left to unpivot.")
-    index, name, value, order = (plan.id() for _ in range(4))
+    name, value = plan.id(), plan.id()
     values = (casts.convert(column.value, held.type) for column in unpivoted)
     names, cells = scope.call("array", *(literal(one.name) for one in unpivoted)), scope.call("array", *values)
-    outputs = {index: f"unnest(range({len(unpivoted)}))", name: f"unnest({names.sql})", value: f"unnest({cells.sql})"}
-    rows = plan.extend(stream, outputs)
-    outputs = {name: name, value: value, order: f"row_number() OVER (ORDER BY {stream.order}, {index})"}
-    rows = plan.extend(
-        rows, outputs, f"WHERE {value} IS NOT NULL" if settings.ignore_null_pivots else f"WHERE {index} >= 0"
-    )
+    condition = f"{value} IS NOT NULL" if settings.ignore_null_pivots else "true"
+    rows = plan.unnest(stream, {name: names.sql, value: cells.sql}, str(len(unpivoted)), condition)
     added = [Column(key.name, name, types.STRING, step.name), Column(held.name, value, cells.type.item, step.name)]
-    inner = Scope(scope.context, rows._replace(columns=rows.columns + added, order=order))
+    inner = Scope(scope.context, rows._replace(columns=rows.columns + added))
     fields = [Field(key.name, casts.convert(added[0].value, key.type)), Field(held.name, added[1].value)]
     return project(inner, step.name, kept + fields)

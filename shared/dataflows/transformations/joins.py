@@ -6,7 +6,7 @@ from shared.dataflows import casts, options, types
 from shared.dataflows import syntax as tree
 from shared.dataflows.functions.logic import comparable
 from shared.dataflows.graph import FlowStep, is_call
-from shared.dataflows.plan import Column, Stream
+from shared.dataflows.plan import Column, SortKey, Stream, order_by
 from shared.dataflows.scope import AmbiguousColumn, Scope
 from shared.dataflows.transformations.ordering import sort_keys
 from shared.dataflows.types import FlowError
@@ -58,14 +58,24 @@ def _within(sql: str, stream: Stream) -> bool:
 
 def joined(scope: Scope, on: JoinCondition, kind: str, clauses: str = "") -> Stream:
     left, right, order = on.left, on.right, scope.plan.id()
-    keys = f"{right.order}, {left.order}" if kind == "right" else f"{left.order}, {right.order}"
-    outputs = left.carried | right.carried | {order: f"row_number() OVER (ORDER BY {keys})"}
+    keys = [*right.keys, *left.keys] if kind == "right" else [*left.keys, *right.keys]
+    if kind == "full":  # rows that only the right stream has come last
+        left, present = _marked(scope, left)
+        keys.insert(0, SortKey(present))
+    outputs = left.carried | right.carried | {key.sql: key.sql for key in keys}
+    outputs[order] = f"row_number() OVER (ORDER BY {order_by(keys)})"
     large, small = left.relation, right.relation
     if small.size > large.size:  # DuckDB holds the right side in memory
         large, small, kind = small, large, _MIRRORED.get(kind, kind)
     tail = f"FROM {large.name} {kind.upper()} JOIN {small.name} ON {on.condition} {clauses}"
     relation = scope.plan.add(outputs, tail, large.size + small.size)
-    return Stream(relation, left.columns + right.columns, order, left.tags)
+    return Stream(relation, left.columns + right.columns, order, on.left.tags).ordered_by(order, keys)
+
+
+def _marked(scope: Scope, stream: Stream) -> tuple[Stream, str]:
+    """Adds a value that is null only where an outer join has found no row of the stream, and gives its id."""
+    present = scope.plan.id()
+    return scope.plan.extend(stream, {present: "true"})._replace(tags=stream.tags | {"present": present}), present
 
 
 def join(step: FlowStep, settings: options.Join, scope: Scope) -> Stream:
@@ -75,19 +85,19 @@ def join(step: FlowStep, settings: options.Join, scope: Scope) -> Stream:
 
 def lookup(step: FlowStep, settings: options.Lookup, scope: Scope) -> Stream:
     on = JoinCondition.of(scope, step.conditions[0])
-    left, right, qualify = on.left, on.right, ""
+    (right, present), left, qualify = _marked(scope, on.right), on.left, ""
+    on = on._replace(right=right)
     if not settings.multiple:
-        backwards = settings.pickup == "last"
-        keys = sort_keys(step, Scope(scope.context, right), backwards=backwards)
-        order = ", ".join([*keys, right.order + " DESC" * backwards])
-        groups = ", ".join(key for _, key in on.keys) if on.is_keyed else left.order
+        keys = [*sort_keys(step, Scope(scope.context, right)), *right.keys]
+        order = order_by(key.reversed if settings.pickup == "last" else key for key in keys)
+        groups = ", ".join([key for _, key in on.keys] if on.is_keyed else [key.sql for key in left.keys])
         qualify = f"QUALIFY row_number() OVER (PARTITION BY {groups} ORDER BY {order}) = 1"
         if on.is_keyed:
             on, qualify = on._replace(right=scope.plan.extend(right, {}, qualify)), ""
     stream, matched = joined(scope, on, "left", qualify), scope.plan.id()
     if not settings.multiple:
-        stream = stream._replace(order=left.order)
-    stream = scope.plan.extend(stream, {matched: f"{right.order} IS NOT NULL"})
+        stream = stream.ordered_by(left.order, left.keys)
+    stream = scope.plan.extend(stream, {matched: f"{present} IS NOT NULL"})
     return stream._replace(tags=left.tags | {"match": matched}, is_sorted=left.is_sorted)
 
 
@@ -117,14 +127,19 @@ def union(step: FlowStep, settings: options.Union, scope: Scope) -> Stream:
         columns.append(Column(first.name, plan.id(), kind, step.name, drifted, seen))
     tags = {tag: plan.id() for tag in sorted({tag for stream in scope.streams for tag in stream.tags})}
     branch, within, order, parts = plan.id(), plan.id(), plan.id(), []
+    keys = {branch: SortKey(branch)}
     for index, stream in enumerate(scope.streams):
         outputs = {
             column.id: casts.convert(members[index].value if index in members else NULL, column.type).sql
             for column, members in zip(columns, slots.values(), strict=True)
         }
         outputs |= {key: stream.tags.get(tag, "NULL") for tag, key in tags.items()}
-        parts.append(plan.over(stream.relation, outputs | {branch: str(index), within: stream.order}))
+        for key in stream.keys:  # only the streams that sort by a number share a key; the others' are null
+            name = within if key == SortKey(stream.order) else plan.id()
+            outputs[name], keys[name] = key.sql, key._replace(sql=name)
+        parts.append(plan.over(stream.relation, outputs | {branch: str(index)}))
     result = Stream(parts[0], columns, order, tags, any(stream.is_sorted for stream in scope.streams))
-    outputs = result.carried | {order: f"row_number() OVER (ORDER BY {branch}, {within})"}
-    tail = f"FROM ({' UNION ALL '.join(f'FROM {part.name}' for part in parts)})"
+    result = result.ordered_by(order, list(keys.values()))
+    outputs = result.carried | {order: f"row_number() OVER (ORDER BY {order_by(keys.values())})"}
+    tail = f"FROM ({' UNION ALL BY NAME '.join(f'FROM {part.name}' for part in parts)})"
     return result._replace(relation=plan.add(outputs, tail, sum(part.size for part in parts)))

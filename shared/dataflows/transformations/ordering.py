@@ -2,7 +2,7 @@
 
 from shared.dataflows import casts, options, types
 from shared.dataflows.graph import FlowStep
-from shared.dataflows.plan import Stream
+from shared.dataflows.plan import POSITION, SortKey, Stream, order_by
 from shared.dataflows.scope import Scope, Window
 from shared.dataflows.transformations.projection import Field, assigned, with_fields
 from shared.dataflows.types import FlowError
@@ -12,7 +12,7 @@ _UNBOUNDED = 2**62
 _DAY = 86_400_000
 
 
-def sort_keys(step: FlowStep, scope: Scope, ignore_case: bool = False, *, backwards: bool = False) -> list[str]:
+def sort_keys(step: FlowStep, scope: Scope, ignore_case: bool = False) -> list[SortKey]:
     """From `asc(value, nullsFirst)` and `desc(...)`."""
     keys = []
     for clause in step.clauses("asc", "desc"):
@@ -21,15 +21,12 @@ def sort_keys(step: FlowStep, scope: Scope, ignore_case: bool = False, *, backwa
         value, ascending = casts.storable(scope.value(clause.arguments[0])), clause.name == "asc"
         nulls_first = bool(scope.constant(clause.arguments[1])) if clause.arguments[1:] else ascending
         sql = f"lower({value.sql})" if ignore_case and value.type == types.STRING else value.sql
-        direction, nulls = "ASC" if ascending != backwards else "DESC", "FIRST" if nulls_first != backwards else "LAST"
-        keys.append(f"{sql} {direction} NULLS {nulls}")
+        keys.append(SortKey(sql, not ascending, nulls_first))
     return keys
 
 
-def _reordered(scope: Scope, stream: Stream, keys: list[str]) -> Stream:
-    order = scope.plan.id()
-    numbered = scope.plan.extend(stream, {order: f"row_number() OVER (ORDER BY {', '.join([*keys, stream.order])})"})
-    return numbered._replace(order=order, is_sorted=True)
+def _reordered(scope: Scope, stream: Stream, keys: list[SortKey]) -> Stream:
+    return scope.plan.reorder(stream, keys)._replace(is_sorted=True)
 
 
 def _numbered(step: FlowStep, scope: Scope, sql: str) -> Stream:
@@ -45,8 +42,8 @@ def sort(step: FlowStep, settings: options.Sort, scope: Scope) -> Stream:
 
 
 def key_generate(step: FlowStep, settings: options.KeyGenerate, scope: Scope) -> Stream:
-    position = f"(row_number() OVER (ORDER BY {scope.streams[0].order}) - 1)"
-    return _numbered(step, scope, f"({position} * ({settings.step_value}) + ({settings.start_at}))")
+    scope = Scope(scope.context, scope.plan.in_order(scope.streams[0]))
+    return _numbered(step, scope, f"(({POSITION} - 1) * ({settings.step_value}) + ({settings.start_at}))")
 
 
 def rank(step: FlowStep, settings: options.Rank, scope: Scope) -> Stream:
@@ -54,7 +51,7 @@ def rank(step: FlowStep, settings: options.Rank, scope: Scope) -> Stream:
     if not keys:
         raise FlowError("It needs asc() or desc().")
     ranked = Scope(scope.context, _reordered(scope, scope.streams[0], keys))
-    return _numbered(step, ranked, f"{'dense_rank' if settings.dense else 'rank'}() OVER (ORDER BY {', '.join(keys)})")
+    return _numbered(step, ranked, f"{'dense_rank' if settings.dense else 'rank'}() OVER (ORDER BY {order_by(keys)})")
 
 
 def window(step: FlowStep, settings: options.Window, scope: Scope) -> Stream:
@@ -70,14 +67,15 @@ def window(step: FlowStep, settings: options.Window, scope: Scope) -> Stream:
             f"RANGE BETWEEN {_bound(settings.start_range, 'PRECEDING')} AND {_bound(settings.end_range, 'FOLLOWING')}"
         )
     # As in Spark, the rows leave in the window's order.
-    inner = Scope(scope.context, _reordered(scope, scope.streams[0], [*partition, *keys]))
-    inner.window = Window(f"PARTITION BY {', '.join(partition)}" if partition else "", keys, frame)
+    inner = Scope(scope.context, _reordered(scope, scope.streams[0], [*map(SortKey, partition), *keys]))
+    within = f"PARTITION BY {', '.join(partition)}" if partition else ""
+    inner.window = Window(within, keys, scope.streams[0].keys, frame)
     carried = inner.streams[0].carried
     named = [field for field in groups if field.value.sql not in carried or not scope.matches(field.name)]
     return with_fields(inner, step.name, named + assigned(inner, step.assignments))
 
 
-def _range_key(step: FlowStep, settings: options.Window, scope: Scope, keys: list[str]) -> str:
+def _range_key(step: FlowStep, settings: options.Window, scope: Scope, keys: list[SortKey]) -> SortKey:
     """The sort key as a number, for a range of its values. Time counts in milliseconds, as days() and hours() do."""
     value = scope.value(step.clauses("asc", "desc")[0].arguments[0]) if len(keys) == 1 else None
     if value is None or value.type.kind not in (*types.NUMBERS, *types.DATETIMES):
@@ -86,10 +84,10 @@ def _range_key(step: FlowStep, settings: options.Window, scope: Scope, keys: lis
     if value.type == types.DATE and any(one % _DAY for one in offsets):
         raise FlowError("Give a range of dates in whole days, such as -days(7).")
     if value.type.kind in types.DATETIMES:
-        return f"epoch_ms({casts.convert(value, types.TIMESTAMP).sql}){keys[0].removeprefix(value.sql)}"
+        return keys[0]._replace(sql=f"epoch_ms({casts.convert(value, types.TIMESTAMP).sql})")
     # DuckDB adds the offsets in the key's own type.
     wide = casts.convert(value, types.LONG) if value.type.kind in types.INTEGRAL else value
-    return wide.sql + keys[0].removeprefix(value.sql)
+    return keys[0]._replace(sql=wide.sql)
 
 
 def _bound(offset: int | None, unbounded: str) -> str:

@@ -180,14 +180,9 @@ def derive(step: FlowStep, _: object, scope: Scope) -> Stream:
 
 def unrolled(scope: Scope, stream: Stream, array: Value, *, keep_empty: bool) -> tuple[Stream, Value]:
     """A row for each item of the array, and that item. The stream gains a column for it, with no name or origin."""
-    item, index, order = scope.plan.id(), scope.plan.id(), scope.plan.id()
-    places = f"range(greatest(len({array.sql}), {int(keep_empty)}))"
-    rows = scope.plan.extend(stream, {item: f"unnest({array.sql})", index: f"unnest({places})"})
-    # The condition keeps `index`, and so the rows, in the query even if nothing else needs it.
-    numbered = {item: item, order: f"row_number() OVER (ORDER BY {stream.order}, {index})"}
-    rows = scope.plan.extend(rows, numbered, f"WHERE {index} >= 0")
-    column = Column("", item, array.type.item, "")
-    return rows._replace(columns=[*rows.columns, column], order=order), column.value
+    column = Column("", scope.plan.id(), array.type.item, "")
+    rows = scope.plan.unnest(stream, {column.id: array.sql}, f"greatest(len({array.sql}), {int(keep_empty)})")
+    return rows._replace(columns=[*rows.columns, column]), column.value
 
 
 def flowlet_input(step: FlowStep, settings: options.Input, scope: Scope) -> Stream:

@@ -92,7 +92,7 @@ def assert_rows(step: FlowStep, settings: options.Assert, scope: Scope) -> Strea
         return stream
     keys = [key for _, key, _ in failures]
     failed = f"list_filter({stream.tags['errors']}, lambda e: e.key IN ({', '.join(keys) or 'NULL'}))[1]"
-    query = f"SELECT arg_min({failed}, {stream.order}), count({failed}) FROM {stream.relation.name}"
+    query = f"SELECT arg_min({failed}, {stream.sort_value}), count({failed}) FROM {stream.relation.name}"
     first, count = scope.context.engine.rows(query)[0]
     if count:
         raise FlowError(f"{count:,} row(s) failed. The first failed '{first['key']}': {first['value'] or 'no message'}")

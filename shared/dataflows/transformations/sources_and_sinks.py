@@ -100,7 +100,7 @@ def source(step: FlowStep, settings: options.Source, scope: Scope, opened: OpenS
     reader = _Reader(
         opened, order, settings.limit, fields, {}, types.complex_of([(one.name, one.type) for one in declared])
     )
-    relation = plan.add({key: key for key in (*fields, order)}, "", opened.size, reader.open)
+    relation = plan.add({key: key for key in (*fields, order)}, "", opened.size, reader.open, comes_in=order)
     if opened.parquet_files and settings.limit is None:
         outputs = {one.id: f"CAST({types.identifier(one.name)} AS {one.type.sql})" for one in columns}
         place = "(CAST(file_index AS BIGINT) << 40) + file_row_number + 1"
