@@ -82,7 +82,7 @@ class HdfsStore(Store):
                 data = self._send("GET", entry.path, op="OPEN", offset=first, length=last - first).body
             except PathNotFound:
                 self.stat(entry.path)  # a Copy may skip a file that has gone, but never one that is still there
-                detail = "The DataNode cannot find it. Hadoop 2.7 misreads names that hold '%' or are not ASCII."
+                detail = "The DataNode cannot find it. Hadoop 2.7 misreads some names that hold '%' or '+'."
                 raise StoreError(self.name, entry.path, detail) from None
             self.verify(entry)  # WebHDFS has no conditional read
             if len(data) != last - first:

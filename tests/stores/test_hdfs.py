@@ -43,9 +43,9 @@ def test_lists_and_describes(place):
 def test_a_name_that_the_server_misreads_is_not_taken_for_a_missing_file(place, url):
     store, top = place
     store.put(f"{top}/a", b"x")
-    put(url, f"{top}/a", "RENAME", destination=f"/{top}/é").raise_for_status()
+    put(url, f"{top}/a", "RENAME", destination=f"/{top}/é+").raise_for_status()
     with pytest.raises(StoreError, match="The DataNode cannot find it"):
-        store.read(store.stat(f"{top}/é"))
+        store.read(store.stat(f"{top}/é+"))
 
 
 def test_a_large_file_in_order_in_part_and_by_seeking(place):
