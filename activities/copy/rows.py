@@ -107,6 +107,8 @@ class RowTransfer:
         if job.settings.validate_data_consistency and took_all and read != copied + skipped:
             message = f"{read} rows were read, but {copied} were copied and {skipped} skipped."
             raise ActivityError(message, "DataConsistencyTabularRowCountMismatch")
+        if skipped and job.settings.continues_on_error:
+            job.call.warn(f"{skipped:,} bad row(s) were left out, since the sink's ON_ERROR is CONTINUE.")
         if not took_all:
             job.count(rowsRead=copied + skipped - read)
             job.call.was_done = True

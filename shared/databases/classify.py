@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sqlglot.tokens import Tokenizer
 
-SQLGLOT_NAMES = {"sqlserver": "tsql", "postgresql": "postgres", "odbc": "", "db2": "oracle", "soql": "mysql"}
+SQLGLOT_NAMES = {
+    "sqlserver": "tsql",
+    "postgresql": "postgres",
+    "odbc": "",
+    "db2": "oracle",
+    "soql": "mysql",
+    "netezza": "postgres",
+}
 # A keyword may touch a number, as in `SELECT 1DELETE t`.
 _WORD = re.compile(r"0[xX][\da-fA-F]*|\d\.?[eE]\d+|[^\W\d]\w*|\S")
 _STRING = "''"  # stands for any string literal

@@ -191,6 +191,10 @@ class Database(ABC):
         """Passes the batch, which has all of `type_columns` in order, as the table-valued parameter `name`."""
         raise DatabaseError("A stored-procedure sink needs SQL Server's table types.")
 
+    def partition_key(self, table: Table) -> list[str]:
+        """The columns by which to divide a read that names none."""
+        return self.primary_key(table)
+
     def partitions(self, table: Table) -> list[str]:
         """For each physical partition, what to write after `SELECT * FROM`. Empty if the table has none."""
         return []

@@ -19,6 +19,8 @@ class Dialect(NamedTuple):
     read_only: tuple[str, ...] = ()
     # Updates the table `t` from the staging table `s`.
     update: str = "UPDATE {target} AS t SET {changes} FROM {source} AS s WHERE {match}"
+    # For the partition options Hash and DataSlice: a row's bucket, from 0 to below `count`. Empty if there is none.
+    bucket: str = ""
 
     def quote(self, name: str) -> str:
         if BIND in name:
@@ -141,13 +143,22 @@ ORACLE = Dialect(
     read_only=("SET TRANSACTION READ ONLY",),
 )
 
-# Only stand-ins speak these.
+# Only their stand-ins are written to.
 _TEXT = _STANDARD | {"text": "text", "binary": "blob"}
+TERADATA = Dialect(
+    "teradata",
+    '""',
+    _TEXT,
+    bucket="MOD(HASHBUCKET(HASHROW({column})), {count})",
+)
+NETEZZA = Dialect("netezza", '""', _TEXT, bucket="MOD(DATASLICEID, {count})")
+DB2 = Dialect("db2", '""', _TEXT)
+# Only stand-ins speak these.
 _LOCAL_ONLY = (
     Dialect("databricks", "``", _TEXT | {"text": "string", "timestamp": "timestamp_ntz", "instant": "timestamp"}),
     Dialect("bigquery", "``", _TEXT | {"text": "string", "timestamp": "datetime", "instant": "timestamp"}),
-    Dialect("teradata", '""', _TEXT),
-    Dialect("db2", '""', _TEXT),
+    TERADATA._replace(bucket=""),
+    DB2,
     MYSQL._replace(name="soql"),
 )
 

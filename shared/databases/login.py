@@ -39,8 +39,8 @@ def parse(service: Service, text: str) -> dict[str, str]:
         closer = ('"', "'", "}", "")[group - 2]
         found[_key(pair[1])] = pair[group].replace(closer * 2, closer) if closer else pair[group].strip()
         position = pair.end()
-    if found.get("password"):
-        service.resolver.secrets.add(found["password"])
+        if found.get("password"):  # each one, if the key is repeated
+            service.resolver.secrets.add(found["password"])
     return found
 
 

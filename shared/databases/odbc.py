@@ -24,18 +24,25 @@ _KNOWN = {
 
 def connect(service: Service) -> "Odbc":
     settings = service.settings(OdbcLogin)
-    parts = [settings.connection_string.strip().rstrip(";"), settings.credential.strip().rstrip(";")]
-    login.parse(service, ";".join(parts))  # refuses a malformed string, and masks its password
-    for key, value in (("UID", settings.user_name), ("PWD", settings.password)):
-        if value:
-            # Not every driver takes braces, so they are used only where needed.
-            is_plain = value.isalnum() or (key == "UID" and ";" not in value)
-            parts.append(f"{key}={value if is_plain else login.braced(value)}")
+    user = [keyword(key, value) for key, value in (("UID", settings.user_name), ("PWD", settings.password)) if value]
+    return Odbc(open_connection(service, [settings.connection_string, settings.credential, *user]))
+
+
+def keyword(key: str, value: str) -> str:
+    """Not every driver takes braces, so they are used only where needed."""
+    is_plain = value.isalnum() or (key != "PWD" and ";" not in value and not value.startswith("{"))
+    return f"{key}={value if is_plain else login.braced(value)}"
+
+
+def open_connection(service: Service, parts: list[str]) -> Any:
+    """`parts` are pieces of a connection string."""
+    text = ";".join(filter(None, (part.strip().rstrip(";") for part in parts)))
+    login.parse(service, text)  # refuses a malformed string, and masks its password
     # pyodbc has these settings only for the whole process. A pooled connection would carry one activity's session
     # into the next, and without native_uuid a GUID column cannot be told from text.
     pyodbc.pooling, pyodbc.native_uuid = False, True
     try:
-        return Odbc(pyodbc.connect(";".join(filter(None, parts)), autocommit=True))
+        return pyodbc.connect(text, autocommit=True)
     except pyodbc.Error as error:
         advice = ""
         if error.args[0] in ("IM002", "01000"):
@@ -47,10 +54,11 @@ def connect(service: Service) -> "Odbc":
 class Odbc(DbApiDatabase):
     driver = pyodbc
 
-    def __init__(self, connection: Any) -> None:
+    def __init__(self, connection: Any, dialect: dialects.Dialect | None = None) -> None:
         super().__init__(connection)
         quote = connection.getinfo(pyodbc.SQL_IDENTIFIER_QUOTE_CHAR).strip() or '"'
-        self.dialect = _KNOWN.get(connection.getinfo(pyodbc.SQL_DBMS_NAME), dialects.ODBC._replace(quotes=quote * 2))
+        standard = dialects.ODBC._replace(quotes=quote * 2)
+        self.dialect = dialect or _KNOWN.get(connection.getinfo(pyodbc.SQL_DBMS_NAME), standard)
         self.has_stages = self.dialect.name == "postgresql"
 
     def _failure(self, error: Exception) -> DatabaseError:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from shared.definitions.endpoints import Incremental
 from shared.definitions.files import LogLocation, StoreReadSettings
 from shared.definitions.pipeline import Reference
-from shared.definitions.settings import Json, Settings
+from shared.definitions.settings import Json, Settings, at
 
 MetadataField = Literal[
     "itemName", "itemType", "size", "created", "lastModified", "childItems", "contentMD5", "structure", "columnCount",
@@ -54,6 +54,15 @@ class Copy(Settings):
     log_settings: LogSettings | None = None
     log_storage_settings: LogStorageSettings | None = None
     preserve: list[Literal["Attributes"]] = []
+
+    def __post_init__(self) -> None:
+        self.enable_skip_incompatible_row |= self.continues_on_error
+
+    @property
+    def continues_on_error(self) -> bool:
+        """Whether a Snowflake sink's copy options ask for bad rows to be skipped."""
+        option = at(self.sink, "importSettings", "additionalCopyOptions", "ON_ERROR")
+        return str(option).strip("' ").upper() == "CONTINUE"
 
 
 class Lookup(Settings):

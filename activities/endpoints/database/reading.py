@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from activities.call import Call
 from activities.endpoints import Batches, Skip
-from activities.endpoints.database import ranges
+from activities.endpoints.database import buckets, ranges
 from activities.endpoints.database.session import place_of, session
 from shared.connections.resolver import Dataset
 from shared.databases.classify import is_query
@@ -127,6 +127,8 @@ class DatabaseSource:
         option, settings = self._settings.partition_option, self._partitioning
         if option == "None" or self._procedure:
             return [{}]
+        if option in ("Hash", "DataSlice"):
+            return self._buckets()
         if option == "PhysicalPartitionsOfTable" and self._query:
             return [{"name": name} for name in self._partition_names()] if _NAME_HOOK in self._query else [{}]
         if self._query and not _RANGE_HOOK.search(self._query):
@@ -148,6 +150,18 @@ class DatabaseSource:
                 low, high = low or found[0], high or found[1]
             quoted = database.dialect.table(column)
         return [piece | {"column": quoted} for piece in ranges.divide(low, high, _PIECES)]
+
+    def _buckets(self) -> list[Json]:
+        """One read gives the same rows, so it serves wherever there is nothing to divide them by."""
+        if self._query and not buckets.has_hook(self._query):
+            return [{}]
+        with self._session() as database:
+            formula, column = database.dialect.bucket, ""
+            if "{column}" in formula:
+                if not self._partition_columns(database):
+                    return [{}]
+                column = database.dialect.table(self._range_column(database))
+        return buckets.divide(formula, column, _PIECES)
 
     def read(self, piece: Json, skip: Skip = None) -> Batches:
         with self._session() as database:
@@ -204,6 +218,8 @@ class DatabaseSource:
         if self._table and "column" in piece:
             condition, values = ranges.condition(piece["column"], piece)
             conditions.append(condition)
+        if self._table and "bucket" in piece:
+            conditions.append(buckets.condition(piece))
         if self._watermark_range:
             name, low, high = self._watermark_range
             column = database.dialect.quote(self._field(database, name).name)
@@ -215,13 +231,13 @@ class DatabaseSource:
     def _statement(self, database: Database, piece: Json) -> tuple[str, list[Any]]:
         """The query, with ADF's partition hooks filled in."""
         condition, values = ranges.condition(piece.get("column", ""), piece)
-        sql, count = _RANGE_HOOK.subn(lambda _: condition, self._query)
+        sql, count = _RANGE_HOOK.subn(lambda _: condition, buckets.fill(self._query, piece))
         if "name" in piece:
             name = database.dialect.quote(piece["name"])
             sql = sql.replace(f'"{_NAME_HOOK}"', _NAME_HOOK).replace(_NAME_HOOK, name)
         values *= count
         if _COLUMN_HOOK in sql:
-            # Oracle's older hooks. Their bounds filter the rows, which are read as one range.
+            # The hooks of Oracle, Teradata and Netezza. Their bounds filter the rows, which are read as one range.
             settings = self._partitioning
             low, high = settings.partition_lower_bound, settings.partition_upper_bound
             if not all(re.fullmatch(r"-?\d+", bound) for bound in (low, high)):
@@ -261,15 +277,20 @@ class DatabaseSource:
         name = self._partitioning.partition_column_name
         if self._table is None and name:
             column = Table.parse(name)
-            if name[-1] in '"]`' or database.dialect.name not in ("postgresql", "oracle", "snowflake"):
+            if name[-1] in '"]`' or database.dialect.name not in ("postgresql", "oracle", "snowflake", "netezza"):
                 return column
             return Table(*map(str.lower if database.dialect.name == "postgresql" else str.upper, column))
-        names = [Table.parse(name).name] if name else self._table and database.primary_key(database.locate(self._table))
+        names = self._partition_columns(database)
         if not names:
             raise ActivityError(
                 "DynamicRange needs partitionSettings.partitionColumnName, or a table with a primary key."
             )
         return Table(self._field(database, names[0]).name)
+
+    def _partition_columns(self, database: Database) -> list[str]:
+        if name := self._partitioning.partition_column_name:
+            return [Table.parse(name).name]
+        return database.partition_key(database.locate(self._table)) if self._table else []
 
     def _partition_names(self) -> list[str]:
         names = self._partitioning.partition_names

@@ -28,10 +28,8 @@ else:
 _SERVICES: dict[Engine, str] = {
     "databricks": "AzureDatabricksDeltaLake Spark Hive Impala CosmosDb",
     "bigquery": "GoogleBigQuery GoogleBigQueryV2",
-    "teradata": "Teradata",
-    "db2": "Db2",
-    "sqlserver": "Sybase MicrosoftAccess",
-    "postgresql": "Greenplum Netezza Vertica",
+    "sqlserver": "MicrosoftAccess",
+    "postgresql": "Greenplum Vertica",
     "soql": "Salesforce SalesforceV2 SalesforceServiceCloud SalesforceServiceCloudV2",
     "odbc": """
         AmazonMWS AppFigures Asana AzureDataExplorer AzureSearch Cassandra Concur Couchbase
@@ -45,8 +43,8 @@ _SERVICES: dict[Engine, str] = {
 _STORES = {"AzureDataLakeStore": "", "OracleCloudStorage": "bucketName"}
 # A dataset type's name is that of its linked service type, with one of these endings.
 _ENDINGS = {
-    "Table": "AzureDataExplorer Cassandra Couchbase Db2 Drill Greenplum Informix MicrosoftAccess Netezza Office365 "
-    "SapHana SapOpenHub Sybase Teradata Vertica Web",
+    "Table": "AzureDataExplorer Cassandra Couchbase Drill Greenplum Informix MicrosoftAccess Office365 SapHana "
+    "SapOpenHub Vertica Web",
     "Object": """
         AmazonMWS Concur Eloqua GoogleAdWords GoogleBigQuery GoogleBigQueryV2 HBase Hive Hubspot Impala Jira Magento
         Marketo OracleServiceCloud Paypal Phoenix Presto QuickBooks Responsys Salesforce SalesforceMarketingCloud

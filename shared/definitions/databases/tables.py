@@ -32,9 +32,17 @@ class PartitionSettings(Settings):
     partition_names: list[str] | str = ""
 
 
-class _SnowflakeCopyOptions(Settings):
-    # Whatever ON_ERROR says, a bad row fails the copy unless it skips incompatible rows: none is dropped unnoticed.
-    accepted = ("MAX_FILE_SIZE", "OVERWRITE", "SINGLE", "PURGE", "FORCE", "ON_ERROR")
+class _SnowflakeCopyOptions(Settings, rename="upper"):
+    # These concern the staged files or the command's report, and rows travel without either.
+    accepted = (
+        "MAX_FILE_SIZE", "OVERWRITE", "SINGLE", "PURGE", "FORCE", "LOAD_UNCERTAIN_FILES", "RETURN_FAILED_ONLY",
+        "INCLUDE_QUERY_ID", "DETAILED_OUTPUT",
+    )  # fmt: skip
+    on_error: str = ""  # see `Copy.continues_on_error`
+    # Only the values that say what a load does anyway.
+    truncatecolumns: Literal["false"] = "false"
+    enforce_length: Literal["true"] = "true"
+    match_by_column_name: Literal["CASE_INSENSITIVE"] = "CASE_INSENSITIVE"
 
 
 class _SnowflakeFormatOptions(Settings, rename="upper"):
@@ -61,7 +69,7 @@ class TableSource(SourceSettings):
     isolation_level: Literal[
         "Unspecified", "ReadCommitted", "ReadUncommitted", "RepeatableRead", "Serializable", "Snapshot"
     ] = "Unspecified"
-    partition_option: Literal["None", "DynamicRange", "PhysicalPartitionsOfTable"] = "None"
+    partition_option: Literal["None", "DynamicRange", "PhysicalPartitionsOfTable", "Hash", "DataSlice"] = "None"
     partition_settings: PartitionSettings | None = None
     convert_decimal_to_integer: Literal["false"] = "false"
     number_precision: int | None = None
@@ -107,7 +115,12 @@ class TableSink(SinkSettings):
 
     @staticmethod
     def inspect(inspection: Inspection, path: str, written: Json) -> None:
-        """Warns that `rejectValue` has no effect, since Headrace loads without PolyBase."""
+        """Warns of the limits on bad rows that have no effect, since rows load without PolyBase or staged files."""
+        if "SKIP_FILE" in str(at(written, "importSettings", "additionalCopyOptions", "ON_ERROR")).upper():
+            inspection.warning(
+                f"{path}.importSettings.additionalCopyOptions.ON_ERROR",
+                "No file is skipped: one bad row fails the load. To skip bad rows, use CONTINUE.",
+            )
         poly_base = at(written, "polyBaseSettings")
         if str(at(written, "allowPolyBase")).lower() in ("none", "false") or not isinstance(poly_base, dict):
             return
