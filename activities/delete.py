@@ -22,6 +22,7 @@ from shared.stopping import unstoppable
 from shared.stores.base import Entry, join
 from shared.stores.connect import file_connector, open_store
 from shared.stores.errors import PathNotFound, StoreError
+from shared.stores.local import LocalStore
 
 _MAX_THREADS = 64
 
@@ -84,8 +85,12 @@ class _Deletion:
             return 0
         arrivals = Arrivals(self.call, self._service, store, path if selection.named else selection.base)
         late = arrivals.late(files)
-        to_delete = files = [entry for entry in files if entry.path not in late]
+        to_delete = files = chosen = [entry for entry in files if entry.path not in late]
         takes_folder = self._deletes_folder and not selection.named
+        if takes_folder and isinstance(store, LocalStore):
+            to_delete = files = self._not_behind_links(files)
+            if kept := len(chosen) - len(files):
+                self.call.warn(f"{kept:,} file(s) were not deleted, since they lie behind a shortcut or a link.")
         self.call.confirm()
         if takes_folder and arrivals.choices:
             return self._empty_folder(files)
@@ -101,19 +106,21 @@ class _Deletion:
     def _empty_folder(self, files: list[Entry]) -> int:
         """For a folder in which files may arrive. It goes only if it is empty once these have gone."""
         store, path = self.place.store, self.place.path
+        each(self._remove, self._not_behind_links(files), self.threads)
+        with suppress(PathNotFound):
+            if not self._not_behind_links(store.list(path, recursive=True)):
+                each(self._remove, self._whole_folder(), self.threads)
+        return len(files)
+
+    def _not_behind_links(self, entries: Iterable[Entry]) -> list[Entry]:
+        """The files that deleting the folder removes."""
+        store, path = self.place.store, self.place.path
 
         @cache
         def is_linked(folder: str) -> bool:
             return len(folder) >= max(1, len(path)) and (store.is_link(folder) or is_linked(dirname(folder)))
 
-        def own(entries: Iterable[Entry]) -> list[Entry]:
-            return [entry for entry in entries if not (entry.is_folder or is_linked(dirname(entry.path)))]
-
-        each(self._remove, own(files), self.threads)
-        with suppress(PathNotFound):
-            if not own(store.list(path, recursive=True)):
-                each(self._remove, self._whole_folder(), self.threads)
-        return len(files)
+        return [entry for entry in entries if not (entry.is_folder or is_linked(dirname(entry.path)))]
 
     def _whole_folder(self) -> list[Entry]:
         """The folder, and not each file in it, so that no link is followed. A container is only emptied."""

@@ -141,7 +141,10 @@ def in_store(
     use: Use, service: Service | None, store: Store, path: str, *, is_file: bool = False, start: str = ""
 ) -> Place:
     """`start` is what the names of the chosen files start with."""
-    root = store.root if isinstance(store, LocalStore) else store.address or (_address(service) if service else "")
+    if isinstance(store, LocalStore):
+        root, path = store.place_of(path)
+    else:
+        root = store.address or (_address(service) if service else "")
     name = f"{path.rpartition('/')[2]}/" if is_file else start
     return _place(use, root, path, name=name, is_atomic=is_file and use == "read")
 

@@ -6,6 +6,7 @@ import re
 import zipfile
 from codecs import BOM_UTF8
 from datetime import datetime, timedelta
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,25 +50,25 @@ class Files:
         self, service: Service, place: Place, filters: StoreReadSettings, content: Content, name: str = ""
     ) -> None:
         """`name` is for a file that the activity does not name."""
-        root = root_of(service, place)
+        at = partial(file_at, service, place)
         try:
-            found = [root / place.store.stat(place.name).path] if place.is_url else []
-            found = found or [root / entry.path for entry in select(place, filters, True).files]
+            found = [at(place.store.stat(place.name).path)] if place.is_url else []
+            found = found or [at(entry.path) for entry in select(place, filters, True).files]
         except HeadraceError:
             found = []
         if place.is_url:
             path = unquote(place.name.partition("?")[0]).strip("/") or url_name(str(service.properties.get("url")))
-            if found and not (root / path).is_file():
+            if found and not at(path).is_file():
                 return
-            found = [root / path] * bool(found)
+            found = [at(path)] * bool(found)
         else:
             path = _path(place, filters, name or f"made_up{content.format.extension.replace('.txt', '.csv') or '.csv'}")
         if filters.file_list_path and not found:
-            self._put(root / place.store.clean(filters.file_list_path), path.rpartition("/")[2].encode(), self._now)
+            self._put(at(place.store.clean(filters.file_list_path)), path.rpartition("/")[2].encode(), self._now)
         for file in found:
             self.refit(file, content)
         if not found:
-            self.write(root / stand_in(service).clean(path), content, _within(filters, self._now))
+            self.write(at(stand_in(service).clean(path)), content, _within(filters, self._now))
 
     def write(self, file: Path, content: Content, modified: datetime | None = None) -> None:
         data = self._bytes(content, file.name)
@@ -133,8 +134,8 @@ def write_file(file: Path, data: bytes, modified: datetime) -> None:
     os.utime(file, (modified.timestamp(),) * 2)
 
 
-def root_of(service: Service, place: Place) -> Path:
-    return Path((place.store if isinstance(place.store, LocalStore) else stand_in(service)).root)
+def file_at(service: Service, place: Place, path: str) -> Path:
+    return Path(*(place.store if isinstance(place.store, LocalStore) else stand_in(service)).place_of(path))
 
 
 def matching(pattern: str) -> str:

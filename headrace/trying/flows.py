@@ -15,7 +15,7 @@ from activities.dataflow.locations import WORKSPACE, Locations, copy_settings, f
 from activities.endpoints.database.session import place_of
 from activities.endpoints.files.reading import FileSource
 from headrace.trying.columns import declare, of_schema
-from headrace.trying.files import Content, matching, root_of
+from headrace.trying.files import Content, file_at, matching
 from headrace.trying.power_query import columns_read
 from headrace.trying.shapes import Shape, Test, Wish
 from headrace.trying.sources import Sources
@@ -115,7 +115,7 @@ def _files(
     content = Content(with_empty_delimiters(source.format, dataset, is_source=True), shape)
     if options.wildcard_paths and (found := _found(call, source, options)):
         for path in found:
-            sources.files.refit(root_of(dataset.service, place) / path, content)
+            sources.files.refit(file_at(dataset.service, place, path), content)
     else:
         sources.files.provide(dataset.service, place, filters, content)
 

@@ -3,7 +3,7 @@
 from activities.call import Call
 from activities.endpoints.files.reading import FileSource
 from activities.endpoints.files.selection import has_wildcard
-from headrace.trying.files import Content, root_of
+from headrace.trying.files import Content, file_at
 from headrace.trying.shapes import Shape
 from headrace.trying.sources import Sources
 from headrace.trying.values import wants_none
@@ -32,7 +32,7 @@ def ready_listing(call: Call, sources: Sources, output: Shape) -> None:
     if place.is_url or (place.name and not has_wildcard(place.name)):
         sources.files.provide(dataset.service, place, source.filters, content)
     elif at(call.properties, "childItems") is False or wants_none(children):
-        (root_of(dataset.service, place) / place.folder).mkdir(parents=True, exist_ok=True)
+        file_at(dataset.service, place, place.folder).mkdir(parents=True, exist_ok=True)
     else:
         child = children.item().whole()
         name = child.field("name").whole()

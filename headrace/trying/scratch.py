@@ -12,6 +12,7 @@ from shared.connections.resolver import Service
 from shared.databases import open_database
 from shared.definitions.factory import Factory
 from shared.standins.sql.base import StandIn
+from shared.stores.connect import lakehouses_of
 
 
 def stand_ins_for(path: Path, factory: Factory, empty: Path) -> tuple[Path, dict[str, list[Path]]]:
@@ -40,6 +41,9 @@ class Originals:
 
     def copy(self, service: Service) -> None:
         """Into the folder that the service uses, unless that has it already."""
+        for shortcut in (one for lakehouse in lakehouses_of(service) for one in lakehouse.shortcuts.values()):
+            if shortcut.folder and service.local:
+                self.copy_folder(shortcut.folder, service.local)
         if not (self._folder and service.local and self.has(service.name)):
             return
         if service.entry.stand_in == "database":

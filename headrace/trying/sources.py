@@ -120,9 +120,10 @@ class Sources:
     def delta(self, table: DeltaTable, shape: Shape, rows: int) -> None:
         if not table.exists():
             batch = as_batch(shape, self.values.rows(shape, rows))
-            table.write((each for each in [batch]), Load("made up"))
             assert isinstance(table.store, LocalStore)
-            self.deltas[Path(table.store.root) / table.path] = batch
+            root, path = table.store.place_of(table.path)  # behind a shortcut, which may be read-only
+            table.beside(path, LocalStore(table.store.name, root)).write((each for each in [batch]), Load("made up"))
+            self.deltas[Path(root) / path] = batch
             self.others[f"the Delta table {table.store.name}/{table.path}"] = None
 
     def _database(self, call: Call, dataset: Dataset, written: Json, wanted: Shape, rows: int) -> None:

@@ -26,6 +26,23 @@ REFERENCE_TYPES: dict[str, Kind] = {
 }
 
 
+class Shortcut(msgspec.Struct, omit_defaults=True):
+    """Where a OneLake shortcut leads under --local."""
+
+    # The stand-in that holds its target: empty for the same lakehouse, and None if there is no such stand-in.
+    folder: str | None = None
+    path: str = ""
+    is_read_only: bool = False
+    in_lakehouse: bool = False  # so `path` starts with Files or Tables
+
+
+class Lakehouse(msgspec.Struct, omit_defaults=True):
+    folder: str  # the name of its stand-in
+    ids: list[str]
+    shortcuts: dict[str, Shortcut] = {}  # by paths such as `Files/raw`
+    broken: str = ""  # why they could not be read
+
+
 class Resource(msgspec.Struct, omit_defaults=True):
     kind: Kind
     name: str
@@ -43,6 +60,8 @@ class Resource(msgspec.Struct, omit_defaults=True):
     fabric_ids: list[str] = []
     # The default values of a Fabric pipeline's library variables, by the aliases that it declares.
     library_variables: Json = {}
+    # For a Lakehouse linked service: the lakehouses of its Fabric workspace that have shortcuts.
+    lakehouses: list[Lakehouse] = []
     # For a version 1 pipeline: the activities that a slice of each activity runs, by that one's name in lower case.
     slice_activities: dict[str, list[Json]] = {}
 

@@ -187,6 +187,9 @@ class Store(ABC):
     def is_link(self, path: str) -> bool:
         return False
 
+    def require_writable(self, path: str) -> None:  # noqa: B027
+        """Raises Forbidden if the path is known to be read-only. For those who write through `object_url`."""
+
     def allow(self, connections: int | None) -> None:  # noqa: B027
         """Bounds the connections that one file uses, where it could use several. None lifts the bound."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shared.connections.resolver import Service
 from shared.definitions.catalog.entries import FileConnector
+from shared.definitions.factory import Lakehouse
 from shared.definitions.stores import FileServer
 from shared.errors import ActivityError
 from shared.stores.base import Store
@@ -35,13 +36,29 @@ def stand_in(service: Service) -> LocalStore:
 
 def lakehouse_stand_in(service: Service) -> LocalStore:
     is_tables = str(service.properties.get("rootFolder")).lower() == "tables"
-    return LocalStore(service.name, f"{stand_in(service).root}/{'Tables' if is_tables else 'Files'}")
+    return _lakehouse_area(service, "Tables" if is_tables else "Files")
+
+
+def _lakehouse_area(service: Service, area: str) -> LocalStore:
+    known, item = lakehouses_of(service), str(service.properties.get("artifactId")).lower()
+    matches = [one for one in known if item in one.ids] or [one for one in known if one.folder == service.name]
+    if not matches:
+        return LocalStore(service.name, f"{stand_in(service).root}/{area}")
+    from shared.stores.shortcuts import ShortcutStore
+
+    return ShortcutStore(service, area, matches[0], known)
+
+
+def lakehouses_of(service: Service) -> list[Lakehouse]:
+    """Those with shortcuts that the service may stand for, or lead to."""
+    resource = service.resolver.factory.find("linkedService", service.name)
+    return resource.lakehouses if resource else []
 
 
 def lakehouse_tables(service: Service) -> Store:
     """The Tables folder of a Lakehouse, whatever its `rootFolder`."""
     if service.local:
-        return LocalStore(service.name, f"{stand_in(service).root}/Tables")
+        return _lakehouse_area(service, "Tables")
     from shared.stores.azure.connect import lakehouse
 
     return lakehouse(service, "Tables")

@@ -75,8 +75,10 @@ class LocalStore(Store):
         path = self.clean(path)
         if not path:
             raise InvalidPath(self.name, path, "A file needs a name.")
+        self.require_writable(path)
         # Stage in the nearest folder that exists, so that a failed write leaves no new one.
         folder = os.path.dirname(self._locate(path))
+        folder = folder if self._is_inside(folder) else self.root  # a token names its staged file from the root
         with self.errors(path):
             if self.stand_in and not os.path.isdir(self.root):
                 os.makedirs(self.root, exist_ok=True)
@@ -147,8 +149,13 @@ class LocalStore(Store):
         return os.path.islink(os.path.join(self._locate(folder), name))
 
     def make_folder(self, path: str) -> None:
+        self.require_writable(path)
         with self.errors(path):
             os.makedirs(self._locate(path), exist_ok=True)
+
+    def place_of(self, path: str) -> tuple[str, str]:
+        """The root that really holds the path, and the path from there."""
+        return self.root, path
 
     def local_path(self, entry: Entry) -> str:
         with self._open_checked(entry) as file:
@@ -164,7 +171,7 @@ class LocalStore(Store):
         except OSError as error:
             kind = _ERRORS.get(error.errno)
             if kind is PathNotFound and self.stand_in:
-                raise kind(self.name, path, f"Its stand-in is {os.path.join(self.root, path)}.") from None
+                raise kind(self.name, path, f"Its stand-in is {os.path.join(*self.place_of(path))}.") from None
             raise (kind or StoreError)(self.name, path, "" if kind else f"{error.strerror}.") from None
 
     def _open_checked(self, entry: Entry, start: int = 0, end: int | None = None) -> "_CheckedFile":

@@ -4,14 +4,15 @@ import pytest
 
 from shared.connections.resolver import Resolver, Service
 from shared.definitions import catalog
+from shared.definitions.factory import Factory
 from shared.stores import tables
 from shared.stores.connect import open_store
 from tests.stores import servers
 
 
-def connect(kind, properties, local=None):
+def connect(kind, properties, local=None, factory=None):
     """What a linked service of this type connects to."""
-    resolver = Resolver(None, local, datetime.now(UTC))
+    resolver = Resolver(factory or Factory(), local, datetime.now(UTC))
     service = Service("ls", kind, catalog.connector(kind), properties, "", local, resolver)
     return tables.connect(service) if kind == "AzureTableStorage" else open_store(service)
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pytest
 
+from shared.definitions.factory import Factory, Lakehouse, Resource, Shortcut
 from shared.stores.base import MIB, Entry, WriteOptions
 from shared.stores.errors import Changed, InvalidPath, PathNotFound, StoreError
 from tests.servers import ACCOUNT_KEY
@@ -17,13 +18,19 @@ from tests.stores.share import Share
 LARGE = random.Random(1).randbytes(9 * MIB + 17)
 
 
-@pytest.fixture(params=["local", "fileserver", "blob", "adls", "lakehouse", "s3", "sftp", "ftp", "ftps", "files"])
+@pytest.fixture(
+    params=["local", "shortcut", "fileserver", "blob", "adls", "lakehouse", "s3", "sftp", "ftp", "ftps", "files"]
+)
 def place(request, tmp_path, monkeypatch):
     """A store, and a folder in it that does not exist yet."""
     name, server = f"t{uuid4().hex}", request.getfixturevalue
     match request.param:
         case "local":
             yield connect("AzureBlobStorage", {}, tmp_path), name
+        case "shortcut":
+            lakehouse, factory = Lakehouse("ls", [], {"Files/link": Shortcut("other", "data")}), Factory()
+            factory.add(Resource("linkedService", "ls", {}, lakehouses=[lakehouse]))
+            yield connect("Lakehouse", {}, tmp_path, factory), f"link/{name}"
         case "fileserver":
             monkeypatch.setenv("HEADRACE_FILE_ROOTS", str(tmp_path))
             yield connect("FileServer", {"host": str(tmp_path)}), name

@@ -69,9 +69,9 @@ class Table:
         if not self.path:
             raise ActivityError(f"The Delta table in '{store.name}' needs a name or a folder.")
 
-    def beside(self, path: str) -> "Table":
-        """Another table in the same store."""
-        return Table(self._call, self.store, path)
+    def beside(self, path: str, store: Store | None = None) -> "Table":
+        """Another table, by default in the same store."""
+        return Table(self._call, store or self.store, path)
 
     def exists(self) -> bool:
         return self._open() is not None
@@ -117,6 +117,7 @@ class Table:
         """Creates the table if it is missing. Returns the number of rows that were given."""
         load_id, delta = self.load_id(load.name), self._open()
         with closing_batches(batches):
+            self.store.require_writable(self.path)
             try:
                 with self.translating_errors():
                     if delta is None:
@@ -131,6 +132,7 @@ class Table:
 
     def vacuum(self, hours: int) -> None:
         """Deletes the files that left the table longer ago."""
+        self.store.require_writable(self.path)
         if delta := self._open():
             with self.translating_errors():
                 delta.vacuum(hours, dry_run=False, enforce_retention_duration=False)

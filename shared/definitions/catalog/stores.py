@@ -44,7 +44,7 @@ TYPES = Plugin(
             blob.lakehouse,
             connect_local=connect.lakehouse_stand_in,
             has_tables=True,
-            tested_against="Azurite in place of OneLake",
+            tested_against="Azurite in place of OneLake; shortcuts on local folders only",
         ),
         "AzureFileStorage": FileConnector(stores.FileStorage, files.connect, tested_against="a mock server"),
         "FileServer": FileConnector(stores.FileServer, connect.file_server, tested_against="local folders"),

@@ -11,6 +11,7 @@ from shared.definitions.loading import arm, fabric, version1
 from shared.definitions.loading.files import as_object, read_json
 from shared.definitions.loading.overrides import Overrides, apply_overrides
 from shared.definitions.loading.placeholders import connect_sql_pools, connect_undefined
+from shared.definitions.loading.shortcuts import add_shortcuts
 from shared.definitions.loading.spelling import respell
 from shared.definitions.settings import Json
 from shared.errors import UsageError
@@ -198,6 +199,7 @@ class _Loader:
                     self.factory.unreadable[label] = str(error)
         for pipeline in self.factory.all("pipeline"):
             fabric.normalise(pipeline, self.factory, names, libraries)
+        add_shortcuts(self.factory, self.root, {file.parent for file in files if file.parent.suffix == ".Lakehouse"})
 
     def _add(self, resource: Resource) -> None:
         """If two definitions share a name, the one whose file has that name wins. If there is none, it is an error."""
