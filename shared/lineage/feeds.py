@@ -19,7 +19,7 @@ from shared.runs.messages import Step
 
 _QUERY_KEYS = ("sqlReaderQuery", "oracleReaderQuery", "query", "SOQLQuery")
 # The `typeProperties` that say where data comes from or goes, in lower case.
-_DATA_KEYS = ("source", "sink", "dataset", "dataflow", "scripts", "storedprocedurename")
+_DATA_KEYS = ("source", "sink", "dataset", "dataflow", "queries", "sinks", "scripts", "storedprocedurename")
 
 
 class End(NamedTuple):
