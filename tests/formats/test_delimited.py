@@ -184,3 +184,9 @@ def test_a_comma_in_a_title_or_a_header_does_not_hide_the_mistake():
     assert rows(CSV, "id;a, b, c\n1;x, y, z\n", HEADER | {"columnDelimiter": ";"}) == [
         {"id": "1", "a, b, c": "x, y, z"}
     ]
+
+
+@pytest.mark.parametrize("last", ["", "|\r\n", "|\r\n\r\n"])
+def test_a_row_delimiter_that_ends_in_a_line_break_also_ends_the_last_row(last):
+    found = rows("DelimitedText", f"a,b|\r\n1,x|\r\n2,y{last}", HEADER | {"rowDelimiter": "|\r\n"})
+    assert found == [{"a": "1", "b": "x"}, {"a": "2", "b": "y"}]

@@ -191,7 +191,10 @@ class _Reader:
             self.oddities.note_other_line_ends()
         if last:
             if self.dataset.row_delimiter not in ("", "\n", "\r", NO_ROW_DELIMITER):
-                text = text.rstrip(b"\r\n")
+                # Line breaks after the last row are dropped, but not those of a delimiter such as `|\r\n`.
+                rows, delimiter, rest = text.rpartition(ending)
+                is_ended = delimiter.strip(b"\r\n") and not rest.strip(b"\r\n")
+                text = rows + delimiter if is_ended else text.rstrip(b"\r\n")
             return (text if text.endswith(ending or (b"\n", b"\r")) else text + (ending or b"\n")), b""
         if ending in (b"", b"\r"):
             cut = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
