@@ -1,15 +1,17 @@
 """Columns as text, the way that ADF writes values."""
 
-from base64 import b64encode
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.errors import ActivityError
+from shared.formats.byte_text import to_base64, uuid_text
 from shared.formats.encodings import text_bytes
+from shared.formats.kernels import floor_divmod, inserted, replaced, sliced, with_rows_replaced
 from shared.formats.types import counts_of, is_bytes
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -39,7 +41,7 @@ def plain(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return plain(column.dictionary_decode())
     if column.type == pa.uuid():
-        return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+        return uuid_text(column.storage)
     return column.storage if isinstance(column.type, pa.BaseExtensionType) else column
 
 
@@ -63,10 +65,9 @@ def to_text(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(kind):
         return joined(timestamp_text(column), " ", offset_text(column)) if kind.tz else timestamp_text(column)
     if pa.types.is_time(kind) or pa.types.is_duration(kind):
-        counts = counts_of(column)
-        return map_distinct(counts, lambda count: timespan_text(count * 10**9 // _PER_SECOND[kind.unit]), pa.string())
+        return _timespan_texts(column)
     if is_bytes(kind):
-        return map_distinct(column.cast(pa.binary()), b64encode, pa.string())
+        return to_base64(column.cast(pa.binary()))
     if pa.types.is_nested(kind):
         from shared.formats.json.encoding import json_text
 
@@ -106,8 +107,7 @@ def timestamp_text(column: pa.Array) -> pa.Array:
         column = column.view(pa.timestamp(column.type.unit)) if column.type.tz == "UTC" else pc.local_timestamp(column)
     if column.type.unit != "ns":
         return joined(iso_text(column if column.type.unit == "us" else _in_microseconds(column)), "0")
-    texts = column.cast(pa.string())
-    return pc.if_else(pc.ends_with(texts, "00"), sliced(texts, 0, -2), texts)
+    return _without_final_zeros(column.cast(pa.string()))
 
 
 def offset_text(column: pa.Array) -> pa.Array | str:
@@ -122,17 +122,34 @@ def with_seven_digits(offsets: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(padded, r"(\.\d{7})\d*", r"\1")
 
 
-def sliced(texts: pa.Array, start: int, stop: int) -> pa.Array:
-    """`text[start:stop]` for each value, which must be ASCII."""
-    return pc.binary_slice(texts.view(pa.binary()), start, stop).view(pa.string())
-
-
 def timespan_text(nanoseconds: int) -> str:
     """.NET's `[-][d.]hh:mm:ss[.fffffff]`."""
     seconds, fraction = divmod(abs(nanoseconds), 10**9)
     days, clock = seconds // 86400, f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     digits = f".{fraction:09}".removesuffix("00") if fraction else ""
     return f"{'-' * (nanoseconds < 0)}{f'{days}.' if days else ''}{clock}{digits}"
+
+
+def _timespan_texts(column: pa.Array) -> pa.Array:
+    """`timespan_text` for a column of times or durations."""
+    counts, per_second = counts_of(column).cast(pa.int64()), _PER_SECOND[column.type.unit]
+    whole = pc.divide(counts, per_second)
+    fraction = pc.multiply(pc.abs(pc.subtract(counts, pc.multiply(whole, per_second))), 10**9 // per_second)
+    days, seconds = floor_divmod(pc.abs(whole), 86400)
+    parts = [seconds.cast(pa.int32()).view(pa.time32("s")).cast(pa.string())]
+    if pc.any(has_days := pc.not_equal(days, 0)).as_py():
+        parts.insert(0, pc.if_else(has_days, joined(days.cast(pa.string()), "."), ""))
+    if pc.any(is_negative := pc.less(counts, 0)).as_py():
+        parts.insert(0, pc.if_else(is_negative, "-", ""))
+    if pc.any(has_fraction := pc.not_equal(fraction, 0)).as_py():
+        digits = pc.binary_replace_slice(pc.add(fraction, 10**9).cast(pa.string()), 0, 1, ".")
+        parts.append(pc.if_else(has_fraction, _without_final_zeros(digits), ""))
+    return joined(*parts)
+
+
+def _without_final_zeros(texts: pa.Array) -> pa.Array:
+    """Nanoseconds as .NET's seven digits, unless that would lose some."""
+    return pc.if_else(pc.ends_with(texts, "00"), sliced(texts, 0, -2), texts)
 
 
 def _interval_text(months: int, days: int, nanoseconds: int) -> str:
@@ -146,14 +163,29 @@ def _number_text(column: pa.Array) -> pa.Array:
     data = bytes(text_bytes(texts))
     if not any(letter in data for letter in (b"e", b"E", b"n")):
         return texts
-    is_special = pc.fill_null(pc.match_substring_regex(texts, "[eEn]"), False)
-    rewrite = _float_text if pa.types.is_floating(column.type) else lambda text: f"{Decimal(text):f}"
-    return pc.replace_with_mask(texts, is_special, map_distinct(texts.filter(is_special), rewrite, pa.string()))
+    if pa.types.is_floating(column.type):
+        return _float_texts(texts)
+    # A decimal has an exponent only if it is zero or below a millionth.
+    return with_rows_replaced(
+        texts,
+        pc.match_substring(texts, "E"),
+        lambda tiny: map_distinct(tiny, lambda text: f"{Decimal(text):f}", pa.string()),
+    )
 
 
-def _float_text(text: str) -> str:
-    number = Decimal(text)
-    if not number.is_finite() or -5 <= number.adjusted() < 15:
-        return f"{number:f}"
-    digits, _, exponent = text.partition("e")
-    return f"{digits}E{int(exponent):+03}"
+def _float_texts(texts: pa.Array) -> pa.Array:
+    """Arrow gives a float an exponent from 1e+10, and .NET from 1E+15, with at least two digits."""
+    for exponent in range(10, 15):
+        texts = with_rows_replaced(texts, pc.ends_with(texts, f"e+{exponent}"), partial(_in_full, exponent))
+    for exponent in range(7, 10):
+        texts = with_rows_replaced(texts, pc.ends_with(texts, f"e-{exponent}"), lambda few: inserted(few, -1, "0"))
+    for old, new in (("e", "E"), ("nan", "NaN"), ("inf", "Infinity")):
+        texts = replaced(texts, old, new)
+    return texts
+
+
+def _in_full(exponent: int, texts: pa.Array) -> pa.Array:
+    digits = pc.ascii_rpad(pc.ascii_ltrim(replaced(sliced(texts, 0, -4), ".", ""), "-"), exponent + 1, "0")
+    return joined(
+        pc.if_else(pc.starts_with(texts, "-"), "-", ""), pc.ascii_rtrim(inserted(digits, exponent + 1, "."), ".")
+    )

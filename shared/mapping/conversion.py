@@ -1,4 +1,4 @@
-"""Converts one column to another type. Arrow does the bulk, and Python only the values that Arrow rejects."""
+"""Converts one column to another type. Arrow does the bulk, and Python only the values that Arrow leaves."""
 
 import re
 from base64 import b64decode
@@ -10,7 +10,10 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared.definitions.mapping import TypeConversionSettings
 from shared.errors import ActivityError
+from shared.formats.byte_text import from_base64, with_dashes
+from shared.formats.kernels import matching, replaced
 from shared.formats.text import plain, to_text
 from shared.formats.types import (
     TIME_MARKS,
@@ -20,25 +23,25 @@ from shared.formats.types import (
     is_number,
     is_text,
     mark_of,
-    may_be_misparsed,
 )
 from shared.mapping import numbers, time_text, times
+from shared.mapping.bulk import number_formatting, number_parsing, ticks, time_formatting, time_parsing
 from shared.mapping.rules import ConversionError, Rules
 
 # The reason for each row that failed, by its index. Its value in the result is null.
 Failures = dict[int, str]
 _MIN_SLICE = 128
 _SLICES = 16
-_CANONICAL = {
-    "Number": r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$",
-    "Guid": r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
-}
+_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_WholeColumn = Callable[[pa.Array], pa.Array]
 
 
 class _Converter(NamedTuple):
     one_value: Callable[[Any], Any]  # converts a value from `values` in Python, or raises ConversionError
-    whole_column: Callable[[pa.Array], pa.Array] | None = None  # raises ArrowInvalid unless all values convert
-    values: Callable[[pa.Array], pa.Array] = to_text
+    # Gives what `one_value` would. It leaves a value to that by giving null, or the whole column by ArrowInvalid.
+    whole_column: _WholeColumn | None = None
+    values: _WholeColumn = to_text
+    cast: _WholeColumn | None = None  # is quicker and tried first, but raises ArrowInvalid unless all values convert
 
 
 def convert(column: pa.Array, source: pa.Field, target: pa.Field, rules: Rules) -> tuple[pa.Array, Failures]:
@@ -46,43 +49,43 @@ def convert(column: pa.Array, source: pa.Field, target: pa.Field, rules: Rules) 
     if column.null_count == len(column):
         return pa.nulls(len(column), target.type), {}
     converter = _converter(source.with_type(column.type), target, rules)
-    failures: Failures = {}
-    if converter.whole_column is None or (len(column) > _MIN_SLICE and _arrow_rejects_samples(converter, column)):
-        return _convert_in_python(converter, column, target.type, 0, failures), failures
-    return _convert_in_slices(converter, column, target.type, 0, failures), failures
+    # A few values go first, since Arrow builds an error message for every value that fails.
+    if _attempt(converter.cast, column[:32]) is not None and (cast := _attempt(converter.cast, column)) is not None:
+        return cast, {}
+    converted = _convert_in_slices(converter.whole_column, column, target.type)
+    if converted.null_count == column.null_count:
+        return converted, {}
+    if converted.null_count == len(column):
+        return _convert_in_python(converter, column, target.type)
+    is_left = pc.and_(converted.is_null(), column.is_valid())
+    rest, failures = _convert_in_python(converter, column.filter(is_left), target.type)
+    rows = pc.indices_nonzero(is_left).cast(pa.int64())
+    merged = pc.coalesce(converted, pc.scatter(rest, rows, max_index=len(column) - 1))
+    return merged, dict(
+        zip(rows.take(pa.array(list(failures), pa.int64())).to_pylist(), failures.values(), strict=True)
+    )
 
 
-def _try_arrow(converter: _Converter, column: pa.Array) -> pa.Array | None:
+def _attempt(work: _WholeColumn | None, column: pa.Array) -> pa.Array | None:
     try:
-        return converter.whole_column(column) if converter.whole_column else None
+        return work(column) if work else None
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
 
 
-def _arrow_rejects_samples(converter: _Converter, column: pa.Array) -> bool:
-    size = len(column) // 4
-    return all(_try_arrow(converter, column.slice(at * size, 8)) is None for at in range(4))
-
-
-def _convert_in_slices(
-    converter: _Converter, column: pa.Array, kind: pa.DataType, start: int, failures: Failures
-) -> pa.Array:
-    """Tries Arrow on ever smaller slices, so that Python converts only those with values that Arrow rejects."""
-    if (converted := _try_arrow(converter, column)) is not None:
-        return converted
-    if len(column) <= _MIN_SLICE:
-        return _convert_in_python(converter, column, kind, start, failures)
+def _convert_in_slices(work: _WholeColumn | None, column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Tries ever smaller slices, so that one value that Arrow rejects leaves only a few others to Python."""
+    if (converted := _attempt(work, column)) is not None:
+        return converted.cast(kind)
+    if work is None or len(column) <= _MIN_SLICE:
+        return pa.nulls(len(column), kind)
     size = max(len(column) // _SLICES + 1, _MIN_SLICE)
-    parts = [
-        _convert_in_slices(converter, column[at : at + size], kind, start + at, failures)
-        for at in range(0, len(column), size)
-    ]
-    return pa.concat_arrays(parts)
+    return pa.concat_arrays(
+        [_convert_in_slices(work, column[at : at + size], kind) for at in range(0, len(column), size)]
+    )
 
 
-def _convert_in_python(
-    converter: _Converter, column: pa.Array, kind: pa.DataType, start: int, failures: Failures
-) -> pa.Array:
+def _convert_in_python(converter: _Converter, column: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Failures]:
     """Converts each distinct value once. Blank text becomes null, unless the target is text."""
     encoded = converter.values(column).dictionary_encode()
     results, reasons = [], {}
@@ -93,21 +96,21 @@ def _convert_in_python(
         except ConversionError as error:
             results.append(None)
             reasons[index] = str(error)
-    if reasons:
-        rows = enumerate(encoded.indices.to_pylist(), start)
-        failures.update((row, reasons[index]) for row, index in rows if index in reasons)
-    return pa.array(results, kind).take(encoded.indices)
+    rows = enumerate(encoded.indices.to_pylist() if reasons else ())
+    failures = {row: reasons[index] for row, index in rows if index in reasons}
+    return pa.array(results, kind).take(encoded.indices), failures
 
 
 def _converter(source: pa.Field, target: pa.Field, rules: Rules) -> _Converter:
     old, new, mark = source.type, target.type, mark_of(target)
     # The culture applies only to text, not to a number from JSON.
     culture = rules.culture_name if is_text(old) and mark_of(source) != "Number" else "en-US"
-    english = culture.lower() == "en-us"
-    if mark in _CANONICAL:
-        one_value = _guid if mark == "Guid" else lambda text: _exact_number(text, culture)
+    if mark == "Guid":
+        return _Converter(_guid, _guids)
+    if mark == "Number":
         return _Converter(
-            one_value, (lambda column: _require_match(column, _CANONICAL[mark])) if english or mark == "Guid" else None
+            lambda text: _exact_number(text, culture),
+            lambda column: number_parsing.exact_texts(to_text(column), culture),
         )
     if mark_of(source) in TIME_MARKS and not is_text(new):
         rules = time_text.invariant_rules(rules)
@@ -121,27 +124,31 @@ def _converter(source: pa.Field, target: pa.Field, rules: Rules) -> _Converter:
         if old == pa.bool_():
             return _Converter(lambda text: numbers.fit_to_type(Decimal(text == "True"), new, rules))
         if is_text(old) and new == pa.bool_():
-            return _Converter(numbers.parse_boolean, lambda column: column.cast(new))
+            return _Converter(numbers.parse_boolean, cast=lambda column: column.cast(new))
         if is_text(old) or is_number(old):
+            is_english = culture.lower() == "en-us"
             return _Converter(
                 lambda text: numbers.fit_to_type(numbers.parse_number(text, culture), new, rules),
-                (lambda column: _cast_number(column, new)) if english and new != pa.bool_() else None,
+                lambda column: number_parsing.parse(to_text(column), new, culture, rules),
+                cast=(lambda column: number_parsing.cast(column, new)) if is_english and new != pa.bool_() else None,
             )
     if pa.types.is_temporal(new) and not pa.types.is_interval(new):
         is_date = times.is_date_or_timestamp(new)
         if is_text(old):
             return _Converter(
                 lambda text: times.from_ticks(times.parse_time(text, new, rules), new, rules),
-                (lambda column: times.parse_column(column, new, rules)) if is_date else None,
+                lambda column: ticks.from_ticks(time_parsing.parse(to_text(column), new, rules), new, rules),
+                cast=(lambda column: time_parsing.cast(column, new)) if is_date and not rules.pattern(new) else None,
             )
         if pa.types.is_temporal(old) and not pa.types.is_interval(old) and times.is_date_or_timestamp(old) == is_date:
             return _Converter(
                 lambda count: times.from_ticks(times.to_ticks(count, old, rules), new, rules),
-                lambda column: _lossless_cast(column, new),
+                lambda column: ticks.from_ticks(ticks.to_ticks(column, rules), new, rules),
                 counts_of,
+                lambda column: _lossless_cast(column, new),
             )
     if is_bytes(new) and is_text(old):
-        return _Converter(_from_base64)
+        return _Converter(_from_base64, lambda column: from_base64(to_text(column)))
     if (is_bytes(new) and is_bytes(old)) or (pa.types.is_nested(new) and pa.types.is_nested(old)):
         return _Converter(_does_not_fit, lambda column: column.cast(new))
     raise _impossible(source, target)
@@ -159,10 +166,9 @@ def _to_datetime_offset(source: pa.Field, target: pa.Field, rules: Rules) -> _Co
         raise _impossible(source, target)
     if not is_text(source.type) or mark_of(source) in TIME_MARKS:
         rules = time_text.invariant_rules(rules)
-    is_iso = not rules.pattern(TIME_MARKS["DateTimeOffset"])
     return _Converter(
         lambda text: time_text.with_offset(text, rules) if text.strip() else None,
-        (lambda column: time_text.parse_offset_column(to_text(column))) if is_iso else None,
+        lambda column: time_text.with_offsets(to_text(column), rules),
     )
 
 
@@ -175,14 +181,16 @@ def _to_datetime_text(source: pa.Field, target: pa.Field, rules: Rules) -> _Conv
             lambda text: (
                 time_text.datetime_text(times.parse_time(text, closest, rules), rules) if text.strip() else None
             ),
-            lambda column: to_text(times.parse_column(column, closest, rules)),
+            lambda column: time_text.datetime_texts(time_parsing.parse(to_text(column), closest, rules)),
+            cast=None if rules.pattern(closest) else lambda column: to_text(time_parsing.cast(column, closest)),
         )
     if not times.is_date_or_timestamp(old):
         raise _impossible(source, target)
     return _Converter(
         lambda count: time_text.datetime_text(times.to_ticks(count, old, rules), rules),
-        lambda column: to_text(_lossless_cast(column, closest)),
+        lambda column: time_text.datetime_texts(ticks.to_ticks(column, rules)),
         counts_of,
+        lambda column: to_text(_lossless_cast(column, closest)),
     )
 
 
@@ -191,29 +199,24 @@ def _to_string(source: pa.Field, new: pa.DataType, rules: Rules) -> _Converter:
     if old == pa.bool_() and rules.settings.treat_boolean_as_number:
         return _Converter(str, lambda column: pc.if_else(column, "1", "0").cast(new))
     if (is_number(old) or mark_of(source) == "Number") and (rules.format or not rules.is_english):
-        return _Converter(lambda text: numbers.format_number(text, rules))
-    if (mark := mark_of(source)) in TIME_MARKS and rules.pattern(TIME_MARKS[mark]):
-        return _Converter(lambda text: time_text.formatted(text, mark, rules))
-    if pa.types.is_temporal(old) and rules.pattern(old):
-
-        def whole_column(column: pa.Array) -> pa.Array:
-            if (texts := times.format_column(column, rules)) is None:
-                raise pa.ArrowInvalid
-            return texts.cast(new)
-
         return _Converter(
-            lambda count: times.format_time(times.to_ticks(count, old, rules), old, rules), whole_column, counts_of
+            lambda text: numbers.format_number(text, rules),
+            lambda column: number_formatting.format_numbers(to_text(column), rules),
+        )
+    if (mark := mark_of(source)) in TIME_MARKS and rules.pattern(TIME_MARKS[mark]):
+        return _Converter(
+            lambda text: time_text.formatted(text, mark, rules),
+            lambda column: time_text.formatted_column(to_text(column), mark, rules),
+        )
+    if pa.types.is_temporal(old) and rules.pattern(old):
+        # No format shows more than seven digits of a second.
+        cutting = Rules(TypeConversionSettings(allow_data_truncation=True))
+        return _Converter(
+            lambda count: times.format_time(times.to_ticks(count, old, cutting), old, rules),
+            lambda column: time_formatting.format_ticks(ticks.to_ticks(column, cutting), old, rules),
+            counts_of,
         )
     return _Converter(str, lambda column: to_text(column).cast(new))
-
-
-def _cast_number(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    # Cast by way of text, since Arrow's direct casts between decimals and floats round.
-    by_digits = pa.types.is_decimal(column.type) != pa.types.is_decimal(kind) or column.type == pa.float32()
-    converted = (column.cast(pa.string()) if by_digits else column).cast(kind)
-    if may_be_misparsed(converted):
-        raise pa.ArrowInvalid
-    return converted
 
 
 def _lossless_cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -221,13 +224,6 @@ def _lossless_cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if not converted.cast(column.type).equals(column):
         raise pa.ArrowInvalid
     return converted
-
-
-def _require_match(column: pa.Array, pattern: str) -> pa.Array:
-    texts = to_text(column)
-    if pc.all(pc.match_substring_regex(texts, pattern)).as_py() is False:
-        raise pa.ArrowInvalid
-    return texts
 
 
 def _exact_number(text: str, culture: str) -> str | None:
@@ -242,6 +238,13 @@ def _guid(text: str) -> str | None:
     if digits and not re.fullmatch("[0-9a-fA-F]{32}", digits):
         raise ConversionError("it is not a GUID")
     return str(UUID(digits)) if digits else None
+
+
+def _guids(column: pa.Array) -> pa.Array:
+    texts = pc.ascii_lower(pc.ascii_trim(pc.ascii_trim_whitespace(to_text(column)), "{}()"))
+    if (usual := matching(texts, _GUID)).null_count == texts.null_count:
+        return usual
+    return with_dashes(matching(replaced(texts, "-", ""), "[0-9a-f]{32}"))
 
 
 def _from_base64(text: str) -> bytes:

@@ -5,6 +5,7 @@ import re
 import struct
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal, InvalidOperation
 from functools import cache
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -19,20 +20,37 @@ _STANDARD = re.compile(r"([DdFfNn])(\d{0,2})")
 _CUSTOM = re.compile(r"([#0,]*[#0])(?:\.(0*)(#*))?")
 
 
+class Style(NamedTuple):
+    """What a number format asks for."""
+
+    width: int  # the fewest digits before the point
+    least: int  # and the fewest and the most after it
+    most: int
+    grouped: bool
+
+
+def group_separators(culture_name: str) -> str:
+    """Each character that may stand between groups of digits."""
+    separator = culture(culture_name).group_separator
+    return _SPACES if separator in _SPACES else separator.replace("’", "’'")
+
+
 @cache
-def _grammar(culture_name: str) -> re.Pattern[str]:
-    """Unlike .NET, accepts a group separator only between complete groups, so `1,5` is never read as 15."""
-    known = culture(culture_name)
-    group = re.escape(_SPACES if known.group_separator in _SPACES else known.group_separator.replace("’", "’'"))
+def grammar(culture_name: str) -> re.Pattern[str]:
+    """Unlike .NET, accepts a group separator only between complete groups, so `1,5` is never read as 15.
+
+    RE2 reads the pattern too.
+    """
+    group, point = group_separators(culture_name), culture(culture_name).decimal_separator
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}|"
-    return re.compile(rf"([-+]?)({whole})(?:{re.escape(known.decimal_separator)}(\d*))?([eE][-+]?\d{{1,4}})?", re.ASCII)
+    return re.compile(rf"([-+]?)({whole})(?:[{point}](\d*))?([eE][-+]?\d{{1,4}})?", re.ASCII)
 
 
 def parse_number(text: str, culture_name: str) -> Decimal:
     text = text.strip().replace("−", "-")
     if text.lower().removeprefix("-") in _NOT_FINITE:
         return Decimal(text.replace("∞", "inf"))
-    found = _grammar(culture_name).fullmatch(text)
+    found = grammar(culture_name).fullmatch(text)
     if not found or not (found[2] or found[3]):
         raise ConversionError(f"it is not a number in culture {culture_name}; check the column's type and culture")
     sign, whole, fraction, exponent = found.groups("")
@@ -87,20 +105,24 @@ def _floating(number: Decimal, single: bool, rules: Rules) -> float:
     return value
 
 
+def style_of(pattern: str) -> Style:
+    """Supports .NET's D, F and N, and patterns such as `#,##0.00`."""
+    if standard := _STANDARD.fullmatch(pattern):
+        letter, count = standard[1].upper(), int(standard[2] or (1 if standard[1] in "Dd" else 2))
+        return Style(count, 0, 0, False) if letter == "D" else Style(1, count, count, letter == "N")
+    if custom := _CUSTOM.fullmatch(pattern):
+        before, needed, optional = custom.groups("")
+        return Style(before.count("0"), len(needed), len(needed + optional), "," in before)
+    raise ActivityError(f"The number format '{pattern}' is not supported; use one such as N2 or #,##0.00.")
+
+
 def format_number(text: str, rules: Rules) -> str:
-    """Formats a number given in invariant text. Supports .NET's D, F and N, and patterns such as `#,##0.00`."""
+    """Formats a number given in invariant text."""
     known = culture(rules.culture_name)
     number = Decimal(text)
     if not rules.format or not number.is_finite():
         return text.replace(".", known.decimal_separator)
-    if standard := _STANDARD.fullmatch(rules.format):
-        letter, count = standard[1].upper(), int(standard[2] or (1 if standard[1] in "Dd" else 2))
-        width, least, most, grouped = (count, 0, 0, False) if letter == "D" else (1, count, count, letter == "N")
-    elif custom := _CUSTOM.fullmatch(rules.format):
-        before, needed, optional = custom.groups("")
-        width, least, most, grouped = before.count("0"), len(needed), len(needed + optional), "," in before
-    else:
-        raise ActivityError(f"The number format '{rules.format}' is not supported; use one such as N2 or #,##0.00.")
+    width, least, most, grouped = style_of(rules.format)
     try:
         rounded = number.quantize(Decimal(1).scaleb(-most), ROUND_HALF_UP, _WIDE)
     except InvalidOperation:

@@ -1,26 +1,20 @@
 """Times that no Arrow type holds, kept as text: `yyyy-MM-dd HH:mm:ss.fffffff`, and ` +hh:mm` for a DateTimeOffset."""
 
-import re
-from contextlib import suppress
-
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shared.definitions.mapping import TypeConversionSettings
-from shared.expressions.cultures import culture
+from shared.expressions.cultures import EN_US, culture
 from shared.expressions.dates import expand, tokenize
-from shared.expressions.dates.timestamp import MINUTE
-from shared.formats.text import joined
+from shared.expressions.dates.exact import split_exact
+from shared.expressions.dates.parsing import split_datetime
+from shared.expressions.dates.timestamp import MINUTE, split_offset
 from shared.formats.types import TIME_MARKS
 from shared.mapping import times
-from shared.mapping.rules import ConversionError, Rules
+from shared.mapping.bulk import time_formatting, time_parsing
+from shared.mapping.rules import Rules
 
 _DATETIME_FORMAT = "yyyy-MM-dd HH:mm:ss.fffffff"
-_OFFSET = re.compile(r"[-+]\d{1,2}(?::?\d\d)?", re.ASCII)
-_ISO = (
-    r"^(?P<day>\d{4}-\d\d-\d\d)[T ](?P<clock>\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d{1,7}))?"
-    r" ?(?P<zone>Z|[-+](?:0\d|1[0-3]):[0-5]\d)$"
-)
+_IN_UTC = ("u", "r", "R")  # standard formats that show no offset
 
 
 def invariant_rules(rules: Rules) -> Rules:
@@ -38,51 +32,51 @@ def with_offset(text: str, rules: Rules) -> str:
     return _format_with_offset(*_instant_and_offset(text, rules), f"{_DATETIME_FORMAT} zzz", invariant_rules(rules))
 
 
-def parse_offset_column(texts: pa.Array) -> pa.Array:
-    """`with_offset` for a whole column of ISO 8601. Raises ArrowInvalid unless every value is valid."""
-    found = pc.extract_regex(texts, _ISO)
-    if found.null_count > texts.null_count:
-        raise pa.ArrowInvalid
-    day, clock, fraction, zone = found.flatten()
-    local = joined(day, " ", clock)
-    local.cast(pa.timestamp("s"))
-    return joined(local, ".", pc.ascii_rpad(fraction, 7, "0"), " ", pc.replace_substring(zone, "Z", "+00:00"))
-
-
 def formatted(text: str, mark: str, rules: Rules) -> str:
     """Marked text in the user's format."""
     ticks, minutes = _instant_and_offset(text, invariant_rules(rules))
     pattern = rules.pattern(TIME_MARKS[mark])
-    if mark == "DateTime" or pattern in ("u", "r", "R"):  # These three are in UTC.
+    if mark == "DateTime" or pattern in _IN_UTC:
         return times.format_time(ticks, TIME_MARKS[mark], rules._replace(format=pattern))
     return _format_with_offset(ticks, minutes, pattern, rules)
 
 
+def datetime_texts(ticks: pa.Array) -> pa.Array:
+    """`datetime_text` for a column."""
+    return time_formatting.format_moments(ticks, _DATETIME_FORMAT, EN_US)
+
+
+def with_offsets(texts: pa.Array, rules: Rules) -> pa.Array:
+    """`with_offset` for a column."""
+    ticks, minutes = time_parsing.parse_moments(texts, TIME_MARKS["DateTimeOffset"], rules)
+    return time_formatting.format_moments(ticks, f"{_DATETIME_FORMAT} zzz", EN_US, minutes=minutes)
+
+
+def formatted_column(texts: pa.Array, mark: str, rules: Rules) -> pa.Array:
+    """`formatted` for a column."""
+    ticks, minutes = time_parsing.parse_moments(texts, TIME_MARKS["DateTimeOffset"], invariant_rules(rules))
+    pattern, known = rules.pattern(TIME_MARKS[mark]), culture(rules.culture_name)
+    if mark == "DateTime" or pattern in _IN_UTC:
+        return time_formatting.format_ticks(ticks, TIME_MARKS[mark], rules)
+    return time_formatting.format_moments(ticks, pattern, known, minutes=minutes)
+
+
 def _instant_and_offset(text: str, rules: Rules) -> tuple[int, int]:
-    """UTC ticks, and the offset in minutes, which is found by parsing again with the offset zeroed."""
+    """UTC ticks, and the offset in minutes."""
     kind = TIME_MARKS["DateTimeOffset"]
-    ticks = times.parse_time(text, kind, rules)
-    for found in reversed(list(_OFFSET.finditer(text))):
-        zeroed = text[: found.start()] + re.sub(r"\d", "0", found[0]) + text[found.end() :]
-        with suppress(ConversionError):
-            minutes = (times.parse_time(zeroed, kind, rules) - ticks) // MINUTE
-            if _minutes(found[0]) == minutes:
-                return ticks, minutes
-    return ticks, 0
-
-
-def _minutes(offset: str) -> int:
-    digits = offset[1:].replace(":", "")
-    hours, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
-    return (int(hours) * 60 + int(minutes)) * (-1 if offset[0] == "-" else 1)
+    ticks, pattern, known = times.parse_time(text, kind, rules), rules.pattern(kind), culture(rules.culture_name)
+    parts = split_exact(text.strip(), pattern, known) if pattern else split_datetime(text.strip(), known)
+    zone = dict(parts.pieces).get("z", "")
+    if not zone.startswith(("+", "-")):
+        return ticks, 0
+    hours, minutes = split_offset(zone)
+    return ticks, (int(hours) * 60 + int(minutes or 0)) * (-1 if zone[0] == "-" else 1)
 
 
 def _format_with_offset(ticks: int, minutes: int, pattern: str, rules: Rules) -> str:
-    sign, (hours, rest) = "-" if minutes < 0 else "+", divmod(abs(minutes), 60)
-    zones = {"z": f"{sign}{hours}", "zz": f"{sign}{hours:02}"}
     pattern, known = expand(pattern, culture(rules.culture_name))
     local = "''"
     for field, text in tokenize(pattern, known):
-        literal = zones.get(text, f"{sign}{hours:02}:{rest:02}") if field in ("z", "K") else "" if field else text
+        literal = times.offset_text(minutes, text) if field in ("z", "K") else "" if field else text
         local += "".join(f"\\{character}" for character in literal) or text
     return times.format_time(ticks + minutes * MINUTE, TIME_MARKS["DateTime"], rules._replace(format=local))

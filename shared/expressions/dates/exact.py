@@ -7,7 +7,7 @@ from functools import lru_cache
 from shared.expressions.cultures import EN_US, Culture
 from shared.expressions.dates.parsing import apply_period
 from shared.expressions.dates.patterns import Token, expand, tokenize
-from shared.expressions.dates.timestamp import Timestamp, full_year
+from shared.expressions.dates.timestamp import Parts, Timestamp, full_year
 from shared.expressions.errors import ExpressionError, quoted
 
 _ZONES = {
@@ -37,6 +37,25 @@ def parse_exact(text: str, pattern: str, culture: Culture = EN_US) -> Timestamp:
         return _assemble(values).in_zone(zone)
     except (ValueError, OverflowError, KeyError) as error:
         raise ExpressionError(f"Cannot read {quoted(text)} with the date format {quoted(pattern)}: {error}.") from None
+
+
+def split_exact(text: str, pattern: str, culture: Culture) -> Parts:
+    """Text outside the fields has the field "". Raises ValueError or KeyError unless the text matches."""
+    regex, fields = _compile(pattern, culture)
+    if not (match := regex.fullmatch(text)):
+        raise ValueError("it does not match")
+    named: dict[str, int] = {}
+    pieces, end = [], 0
+    for group, (token, names) in enumerate(fields, 1):
+        if not names:
+            field = "yy" if token.text in ("y", "yy") else {"F": "f", "K": "z"}.get(token.field, token.field)
+            pieces += [("", text[end : match.start(group)]), (field, match[group])]
+            end = match.end(group)
+        else:
+            field, value = _read(token, names, match[group])
+            if named.setdefault(field, value) != value:
+                raise ValueError("it gives two values for one field")
+    return Parts([*pieces, ("", text[end:])], named)
 
 
 @lru_cache(maxsize=256)

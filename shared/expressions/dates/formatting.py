@@ -25,13 +25,19 @@ def format_datetime(moment: Timestamp | datetime, pattern: str = "o", culture: C
         elif field == "F":
             digits = fraction[:width].rstrip("0")
             result = result + digits if digits else result.removesuffix(".")
-        elif field == "K":
-            result += stamp.suffix
-        elif field == "M" and width > 2:
-            result += _month_names(tokens, index, culture)[clock.month - 1]
         else:
-            result += _field(clock, field, width, culture)
+            result += format_field(clock, stamp.suffix, tokens, index, culture)
     return result
+
+
+def format_field(clock: datetime, suffix: str, tokens: tuple[Token, ...], index: int, culture: Culture) -> str:
+    """The text for one of the tokens, which must be neither literal nor a fraction of a second."""
+    field, text = tokens[index]
+    if field == "K":
+        return suffix
+    if field == "M" and len(text) > 2:
+        return _month_names(tokens, index, culture)[clock.month - 1]
+    return _field(clock, field, len(text), culture)
 
 
 def _field(clock: datetime, field: str, width: int, culture: Culture) -> str:

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 
 from shared.expressions.cultures import EN_US, Culture
-from shared.expressions.dates.timestamp import Timestamp, full_year
+from shared.expressions.dates.timestamp import Parts, Timestamp, full_year
 from shared.expressions.errors import ExpressionError, quoted
 
 _LENGTH_LIMIT = 200
@@ -32,21 +32,36 @@ def parse_datetime(
 ) -> Timestamp:
     """The culture decides the order of day and month. `now` supplies a missing year or date."""
     try:
-        if len(text) > _LENGTH_LIMIT:
-            raise ValueError("it is too long")
-        if iso := re.fullmatch(_ISO, text):
-            year, month, day, hour, minute, second = map(int, iso.groups("0")[:6])
-            return _finish(datetime(year, month, day, hour, minute, second), iso[7], iso[8])
-        return _parse_loosely(text.lower(), culture, now)
+        return _assemble(split_datetime(text, culture), now)
     except (ValueError, OverflowError) as error:
         reason = error if isinstance(error, ValueError) else "a number is too large"
         message = f"Cannot read {quoted(text)} as a timestamp: {reason}. Write it as '2024-03-05T07:08:09Z'."
         raise ExpressionError(message) from None
 
 
-def _finish(clock: datetime, fraction: str | None, zone: str | None) -> Timestamp:
-    stamp = Timestamp.of(clock)
-    return (stamp.plus((int(fraction[:8].ljust(8, "0")) + 5) // 10) if fraction else stamp).in_zone(zone or "")
+def split_datetime(text: str, culture: Culture) -> Parts:
+    """Raises ValueError if the text has no known form."""
+    if len(text) > _LENGTH_LIMIT:
+        raise ValueError("it is too long")
+    if iso := re.fullmatch(_ISO, text):
+        return Parts([piece for piece in zip("yMdHmsfz", iso.groups(), strict=True) if piece[1]], {})
+    return _split_loosely(text.lower(), culture)
+
+
+def _assemble(parts: Parts, now: Callable[[], datetime]) -> Timestamp:
+    written = dict(parts.pieces)
+    fraction, zone = written.pop("f", ""), written.pop("z", "")
+    values = {field: int(digits) for field, digits in written.items()} | parts.named
+    if "M" in values:
+        year = full_year(values["yy"]) if "yy" in values else values["y"] if "y" in values else now().year
+        day = date(year, values["M"], values.get("d", 1))
+    else:
+        day = now().date()
+    if values.get("weekday", day.weekday()) != day.weekday():
+        raise ValueError("the day of the week does not match the date")
+    hour = apply_period(values["hour"], bool(values["t"])) if "t" in values else values.get("H", 0)
+    stamp = Timestamp.of(datetime(day.year, day.month, day.day, hour, values.get("m", 0), values.get("s", 0)))
+    return stamp.plus((int(fraction[:8].ljust(8, "0")) + 5) // 10).in_zone(zone)
 
 
 @lru_cache(maxsize=64)
@@ -58,14 +73,14 @@ def _vocabulary(culture: Culture) -> tuple[dict[str, tuple[str, int]], re.Patter
         for names in (source.days, source.short_days):
             words |= {name.lower(): ("weekday", number) for number, name in enumerate(names)}
         for names in (source.months, source.short_months, source.genitive_months, source.short_genitive_months):
-            words |= {name.lower(): ("month", number) for number, name in enumerate(names, 1)}
+            words |= {name.lower(): ("M", number) for number, name in enumerate(names, 1)}
     periods = "|".join(re.escape(period.lower()) for period in (culture.am, culture.pm, "am", "pm"))
     choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
     time = re.compile(_TIME.format(periods=periods, offset=_OFFSET), re.ASCII)
     return words, time, re.compile(_DATE_TOKEN.format(words=choices), re.ASCII | re.DOTALL)
 
 
-def _parse_loosely(text: str, culture: Culture, now: Callable[[], datetime]) -> Timestamp:
+def _split_loosely(text: str, culture: Culture) -> Parts:
     words, time_pattern, date_token = _vocabulary(culture)
     text = re.sub(_DOTTED_TIME, r"\1:\2:\3", re.sub(r"\s", " ", text))
     time = time_pattern.search(text)
@@ -82,17 +97,17 @@ def _parse_loosely(text: str, culture: Culture, now: Callable[[], datetime]) -> 
             zone = word
         elif kind != "filler":
             named[kind] = value
-    day = now().date() if time and not numbers and not named else _date(numbers, named.get("month"), culture, now)
-    if named.get("weekday", day.weekday()) != day.weekday():
-        raise ValueError("the day of the week does not match the date")
-    clock = datetime(day.year, day.month, day.day)
+    fields = [] if time and not numbers and not named else _date_fields(numbers, "M" in named, culture)
+    pieces = list(zip(fields, numbers, strict=True))
     if not time:
-        return _finish(clock, None, zone)
-    hour = int(time["hour"])
+        return Parts([*pieces, ("z", zone or "")], named)
     if time["period"]:
-        hour = apply_period(hour, time["period"] in ("pm", culture.pm.lower()))
-    clock = clock.replace(hour=hour, minute=int(time["minute"] or 0), second=int(time["second"] or 0))
-    return _finish(clock, time["fraction"], zone)
+        named["t"] = time["period"] in ("pm", culture.pm.lower())
+    clock = ("hour" if time["period"] else "H", "m", "s", "f", "z")
+    written = (*time.group("hour", "minute", "second", "fraction"), zone)
+    before = len(re.findall("[0-9]+", text[: time.start()]))
+    pieces[before:before] = [(field, digits) for field, digits in zip(clock, written, strict=True) if digits]
+    return Parts(pieces, named)
 
 
 def apply_period(hour: int, afternoon: bool) -> int:
@@ -101,23 +116,19 @@ def apply_period(hour: int, afternoon: bool) -> int:
     return hour if hour > 12 else hour % 12 + 12 * afternoon
 
 
-def _date(numbers: list[str], month: int | None, culture: Culture, now: Callable[[], datetime]) -> date:
+def _date_fields(numbers: list[str], has_month: bool, culture: Culture) -> list[str]:
     """A number of three or more digits is the year. The culture's date order decides the others."""
-    years = [number for number in numbers if len(number) > 2]
     rest = [int(number) for number in numbers if len(number) <= 2]
-    if len(years) > 1 or len(numbers) + bool(month) not in (2, 3):
+    if len(numbers) - len(rest) > 1 or len(numbers) + has_month not in (2, 3):
         raise ValueError("it needs a year, a month and a day, with separators between them")
     order = sorted("yMd", key=culture.short_date.find)
-    if month and not years and len(rest) == 2:
-        day, year = rest[::-1] if order[0] == "y" or rest[0] > 31 else rest
-        return date(full_year(year), month, day)
-    if month:
-        return date(int(years[0]) if years else now().year, month, rest[0] if rest else 1)
-    if len(rest) == 3:
-        fields = dict(zip(order, rest, strict=True))
-        return date(full_year(fields["y"]), fields["M"], fields["d"])
-    if len(rest) == 1:
-        return date(int(years[0]), rest[0], 1)
-    month_first = len(numbers[0]) > 2 or order.index("M") < order.index("d")
-    month, day = rest if month_first else rest[::-1]
-    return date(int(years[0]) if years else now().year, month, day)
+    if has_month and len(rest) == 2:
+        fields = ["yy", "d"] if order[0] == "y" or rest[0] > 31 else ["d", "yy"]
+    elif len(rest) == 3:
+        fields = [field.replace("y", "yy") for field in order]
+    elif has_month:
+        fields = ["d"]
+    else:
+        month_first = len(rest) == 1 or len(numbers[0]) > 2 or order.index("M") < order.index("d")
+        fields = ["M", "d"] if month_first else ["d", "M"]
+    return ["y" if len(number) > 2 else fields.pop(0) for number in numbers]

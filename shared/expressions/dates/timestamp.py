@@ -62,14 +62,28 @@ class Timestamp(NamedTuple):
             return self
         if written[0] not in "+-":
             return Timestamp(self.ticks, "Z")
-        digits = written[1:]
-        hours, _, minutes = digits.partition(":")
-        if not minutes and len(digits) > 2:
-            hours, minutes = digits[:-2], digits[-2:]
+        hours, minutes = split_offset(written)
         offset = int(hours) * HOUR + int(minutes or 0) * MINUTE
         if int(minutes or 0) > 59 or offset > 14 * HOUR:
             raise ValueError("the offset is out of range")
         return Timestamp(self.ticks, "+00:00").plus(offset if written[0] == "-" else -offset)
+
+
+class Parts(NamedTuple):
+    """A written date, taken apart but not yet checked.
+
+    `pieces` has all its digits, in the order written, each with its field: a pattern's letter, `yy` for a year without
+    a century, `hour` for one on either clock, and `z` for the zone, which may be a word. `named` has what words gave.
+    """
+
+    pieces: list[tuple[str, str]]
+    named: dict[str, int]
+
+
+def split_offset(written: str) -> tuple[str, str]:
+    """The digits of the hours and of the minutes in an offset such as `+5`, `-0530` or `+05:30`."""
+    hours, _, minutes = written[1:].partition(":")
+    return (hours[:-2], hours[-2:]) if not minutes and len(hours) > 2 else (hours, minutes)
 
 
 def full_year(two_digits: int) -> int:

@@ -9,8 +9,7 @@ if TYPE_CHECKING:
 
 # A double keeps any 15 digits, and with its point a number of 16 digits has 17 characters.
 _LONG = 17
-# Digits and points become 0, and what can end a number becomes a comma.
-_SHAPES = bytes.maketrans(b"123456789.E}] \t\r\n", b"0000000000e,,,,,,")
+_DOUBTFUL = rf"\s*-?(?:[0-9.]{{{_LONG}}}|[0-9.]+[eE]-[0-9]{{3}})"
 
 
 def fits_double(text: str) -> bool:
@@ -36,7 +35,11 @@ def all_fit(texts: "pa.Array", doubles: "pa.Array") -> bool:
     return all(map(fits_double, texts.filter(pc.not_equal(texts, doubles.cast("string"))).unique().to_pylist()))
 
 
-def may_have_long_numbers(documents: memoryview) -> bool:
-    """False if no number in these JSON texts has over 15 digits or is too close to zero for a double."""
-    shapes = bytes(documents).translate(_SHAPES)
-    return b"0" * _LONG in shapes or (b"-" in shapes and (b"e-000," in shapes or b"e-0000," in shapes))
+def may_have_long_numbers(documents: "pa.Array", in_arrays: bool) -> bool:
+    """False if no member of these JSON texts has over 15 digits or is too close to zero for a double.
+
+    `in_arrays` covers the elements of arrays too, which takes twice as long.
+    """
+    import pyarrow.compute as pc
+
+    return bool(pc.match_substring_regex(documents, (r"[:,\[]" if in_arrays else ":") + _DOUBTFUL).true_count)

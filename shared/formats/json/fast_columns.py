@@ -22,7 +22,8 @@ from shared.formats.columns import one_batch
 from shared.formats.encodings import as_array, count_byte, text_bytes
 from shared.formats.json.doubles import all_fit, may_have_long_numbers
 from shared.formats.json.values import Number, decode, encode
-from shared.formats.text import map_distinct, sliced
+from shared.formats.kernels import sliced
+from shared.formats.text import map_distinct
 from shared.formats.types import marked_text, may_be_misparsed
 
 # A path into a document: keys, array indexes, and None for every element of an array.
@@ -109,7 +110,7 @@ def _select_columns(
     doubles = [
         one.steps for one in selections if one.fractions == types.get(one.steps) == pa.float64() and not one.may_round
     ]
-    if doubles and may_have_long_numbers(text_bytes(texts)):
+    if doubles and may_have_long_numbers(texts, any(not isinstance(steps[-1], str) for steps in doubles)):
         for steps, values in zip(doubles, _raw_values(texts, doubles), strict=True):
             if not all_fit(_lines(_encode_lines(values)), _values_at(parsed, steps)):
                 raise _NoFastPath
