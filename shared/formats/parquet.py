@@ -17,6 +17,8 @@ from shared.formats.types import marked_text
 ROW_GROUP_BYTES = 16 << 20
 _SMALL_BYTES = 1 << 20
 _SAMPLE_ROWS, _SAMPLE_VALUES = 8192, 200_000
+# Arrow's own levels, 9 and 8, take many times as long and save a few percent.
+_LEVELS = {"gzip": 4, "brotli": 4}
 # ADF's Copy writes integers as plain INT32 or INT64, with no annotation of a width or a sign.
 _WIDER = dict.fromkeys((pa.int8(), pa.uint8(), pa.int16(), pa.uint16()), pa.int32()) | {pa.uint32(): pa.int64()}
 
@@ -124,6 +126,7 @@ def _writer(stream: pa.NativeFile, first: pa.Table, format: Format) -> pq.Parque
         stream,
         first.schema,
         compression=format.dataset.compression_codec.removesuffix("hadoop"),
+        compression_level=_LEVELS.get(format.dataset.compression_codec),
         use_dictionary=_dictionary_columns(first),
         # ADF, Synapse and older Spark do not read version 2 pages.
         data_page_version="1.0",
