@@ -1,4 +1,4 @@
-"""Reads Avro files."""
+"""Reads Avro files. fastavro unpacks the blocks, and also decodes those that `native` does not."""
 
 import lzma
 import sys
@@ -28,6 +28,8 @@ else:
     from backports.zstd import ZstdError
 
 _BATCH_ROWS, _BATCH_BYTES = 4096, 4 << 20
+# The blocks to decode natively at a time, and the fewest values that are worth loading that library for.
+_GROUP_BYTES, _GROUP_VALUES, _MANY_VALUES = 4 << 20, 1_000_000, 50_000
 _CORRUPTION_ERRORS = (ValueError, EOFError, LookupError, StopIteration, OverflowError, MemoryError, TypeError)
 _CODEC_ERRORS = (zlib.error, lzma.LZMAError, ZstdError, cramjam.DecompressionError)
 
@@ -47,10 +49,37 @@ def read(format: Format, stream: IO[bytes], name: str, skip: Skip, wanted: Wante
         blocks = fastavro.block_reader(SimpleNamespace(read=content.read, tell=lambda: 0))  # type: ignore[arg-type]
         named: dict[str, Any] = {}
         fields, row = [_field(field["name"], field["type"], named) for field in schema["fields"]], 1
-        for rows in _row_lists(blocks):
-            columns = [_column(field, [record[field.name] for record in rows]) for field in fields]
-            yield Origin(name, row).mark(pa.record_batch(columns, schema=pa.schema(fields)))
-            row += len(rows)
+        for group in _groups(blocks, len(fields)):
+            for columns in _decoded(group, schema, fields):
+                batch = pa.record_batch(columns, schema=pa.schema(fields))
+                yield Origin(name, row).mark(batch)
+                row += batch.num_rows
+
+
+def _groups(blocks: Iterable[Any], width: int) -> Iterator[list[Any]]:
+    """There is an empty group only if there are no rows at all."""
+    group: list[Any] = []
+    size = values = 0
+    for block in blocks:
+        if block.num_records > 0:
+            if size >= _GROUP_BYTES or values >= _GROUP_VALUES:
+                yield group
+                group, size, values = [], 0, 0
+            group.append(block)
+            size, values = size + block.bytes_.getbuffer().nbytes, values + block.num_records * width
+    yield group
+
+
+def _decoded(blocks: list[Any], schema: Any, fields: list[pa.Field]) -> Iterator[list[pa.Array]]:
+    """The columns of each batch."""
+    if sum(block.num_records for block in blocks) * len(fields) >= _MANY_VALUES:
+        from shared.formats.avro import native
+
+        if native.can_decode(schema, fields) and (columns := native.decode(blocks, schema, fields)):
+            yield columns
+            return
+    for rows in _row_lists(blocks):
+        yield [_column(field, [record[field.name] for record in rows]) for field in fields]
 
 
 def _plain_header(content: IO[bytes]) -> tuple[bytes, Any]:

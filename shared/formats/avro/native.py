@@ -1,0 +1,88 @@
+"""Decodes Avro blocks into columns with arrow-rs, whose reader DataFusion brings to Python."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from fastavro.write import Writer
+
+from shared.formats.avro import PRIMITIVES
+from shared.formats.byte_text import uuid_text
+from shared.formats.columns import one_batch
+from shared.formats.json.encoding import json_text
+from shared.formats.text import joined, with_list_items
+from shared.formats.types import mark_of
+from shared.scratch import Scratch
+
+
+def can_decode(schema: Any, fields: Sequence[pa.Field]) -> bool:
+    """Of the columns that become JSON, it decodes unions of plain types and maps of those, as Event Hubs writes."""
+
+    def is_plain(kind: Any) -> bool:
+        kind = kind["values"] if isinstance(kind, dict) and kind["type"] == "map" else kind
+        return isinstance(kind, list) and all(isinstance(option, str) and option in PRIMITIVES for option in kind)
+
+    pairs = zip(schema["fields"], fields, strict=True)
+    return all(mark_of(field) != "Json" or is_plain(written["type"]) for written, field in pairs)
+
+
+def decode(blocks: Sequence[Any], schema: Any, fields: Sequence[pa.Field]) -> list[pa.Array] | None:
+    """The columns of fastavro's blocks. None if they are damaged or unusual, and so are for fastavro to judge."""
+    from datafusion import SessionConfig, SessionContext
+
+    if _first_process() != os.getpid():  # The library's threads do not survive a fork.
+        return None
+    try:
+        with closing(Scratch()) as scratch:
+            path = scratch.path / "blocks.avro"
+            with path.open("wb") as file:
+                writer = Writer(file, schema)
+                for block in blocks:
+                    writer.write_block(block)
+            # With one partition, rows keep their order.
+            batch = one_batch(
+                SessionContext(SessionConfig().with_target_partitions(1)).read_avro(path).to_arrow_table()
+            )
+        columns = [_as_field(column, field) for column, field in zip(batch.columns, fields, strict=True)]
+        for column in columns:
+            column.validate(full=True)
+    except Exception:  # DataFusion raises nothing more specific.
+        return None
+    return columns if batch.num_rows == sum(block.num_records for block in blocks) else None
+
+
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def _as_field(column: pa.Array, field: pa.Field) -> pa.Array:
+    if mark_of(field) == "Guid":
+        return uuid_text(column.cast(pa.binary(16)))
+    if mark_of(field) != "Json":
+        return column.cast(field.type)
+    if not pa.types.is_map(column.type):
+        return _union_text(column)
+    entries = column.cast(pa.list_(column.type.field(0)))
+    keys, values = entries.flatten().flatten()
+    members = joined(json_text(keys), ":", _union_text(values).fill_null("null"))
+    return joined("{", pc.binary_join(with_list_items(entries, members), ","), "}")
+
+
+def _union_text(column: pa.UnionArray) -> pa.Array:
+    texts = [_json(column.field(index)) for index in range(column.type.num_fields)]
+    starts = pa.array([sum(map(len, texts[:index])) for index in range(len(texts))])
+    places = pc.add(starts.take(column.type_codes), column.offsets)
+    return pa.concat_arrays(texts).take(places)
+
+
+def _json(values: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(values.type) or not len(values):
+        return json_text(values)
+    # As on fastavro's path, a whole double keeps its `.0`.
+    return pc.split_pattern(pa.array([msgspec.json.encode(values.to_pylist())[1:-1]], pa.string()), ",").flatten()
