@@ -39,7 +39,7 @@ _FILE_FORMATS = {
     "Orc": _FileFormat("orc", "orc", ".orc", seeks=True),
     "Avro": _FileFormat("avro.reading", "avro.writing", ".avro"),
     "Excel": _FileFormat("excel", "", ".xlsx", seeks=True),
-    "Xml": _FileFormat("xml", "", ".xml"),
+    "Xml": _FileFormat("xml.reading", "", ".xml"),
 }
 
 

@@ -1,59 +1,77 @@
-"""Reads an XML file as one JSON document, as ADF does: `@name` is an attribute, and `_value_` an element's text."""
+"""Builds JSON from XML, as ADF does: `@name` is an attribute, and `_value_` an element's text."""
 
 import re
-from typing import IO, Any
+from typing import Any, NamedTuple
 from xml.parsers import expat
 
 import msgspec
-import pyarrow as pa
 
 from shared.errors import ActivityError
 from shared.formats import Format
-from shared.formats.batches import Batches, Origin, Skip, Wanted
-from shared.formats.documents import XML_DOCUMENT
-from shared.formats.encodings import utf8_blocks
-from shared.formats.json.splitting import MAX_DEPTH, MAX_DOCUMENT_BYTES
+from shared.formats.json.splitting import MAX_DEPTH
 from shared.formats.json.values import XML_TEXT, encode
-from shared.formats.streams import blocks
 
 # For detectDataType. Only values that JSON writes back unchanged get a type, so `007` stays text.
-_TYPED = re.compile(r"true|false|(?!-0$)-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?")
+# RE2 reads the pattern too.
+TYPED = re.compile(r"true|false|0|-?[1-9][0-9]{0,30}|-?(?:0|[1-9][0-9]{0,30})\.[0-9]+")
+_REPEATS = 32  # after which an element is expected to go on repeating
 _SCHEMA_INSTANCE = "http://www.w3.org/2001/XMLSchema-instance"
 
 
-def read(format: Format, stream: IO[bytes], name: str, skip: Skip, wanted: Wanted | None) -> Batches:
-    encoding = format.dataset.encoding_name
-    builder, size = _Builder(format, name), 0
-    try:
-        for block in utf8_blocks(stream, encoding, name) if encoding else blocks(stream):
-            if (size := size + len(block)) > MAX_DOCUMENT_BYTES:
-                raise ActivityError(f"File '{name}' is larger than the limit for XML, {MAX_DOCUMENT_BYTES >> 20} MiB.")
-            builder.parser.Parse(block)
-        if size:
-            builder.parser.Parse(b"", True)
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise builder.error(f"not valid XML ({error}). If its encoding is the cause, set encodingName") from None
-    texts = pa.array([encode(builder.open[0][0])] if size else [], pa.string())
-    yield Origin(name, 1, "document").mark(pa.record_batch([texts], schema=pa.schema([XML_DOCUMENT])))
+class Template(NamedTuple):
+    """The JSON of the elements of one form: texts, and between them the element's values with these numbers."""
+
+    texts: list[str]
+    order: list[int]
 
 
 def _is_nil(attribute: str) -> bool:
     return attribute == "xsi:nil" or attribute.startswith(f"{_SCHEMA_INSTANCE}\nnil\n")
 
 
-class _Builder:
+class Builder:
     def __init__(self, format: Format, name: str) -> None:
-        self.name, self.null, self.settings = name, format.dataset.null_value, format.reading
+        self.format, self.name, self.null, self.settings = format, name, format.dataset.null_value, format.reading
         # The members of each element that has started and not ended, and where its text starts in `pieces`.
         self.open: list[tuple[dict[str, Any], int]] = [({}, 0)]
         self.pieces: list[str] = []
         self.nil_depth = 0  # of the open element that says xsi:nil
+        # The rest is for converting runs of elements. `repeated` has a key and a tag as written, by depth.
+        self.repeated: dict[int, tuple[str, str]] = {}
+        self.namespaces: list[tuple[str | None, str | None]] = []  # each prefix in scope, with its URI
+        self.templates: dict[str, Template] = {}
+        self.is_plain = True  # whether the text is UTF-8, and has no DTD that could add attributes
         encoding = "utf-8" if format.dataset.encoding_name else None
         self.parser = parser = expat.ParserCreate(encoding, "\n" if self.settings.namespaces else None)
         parser.namespace_prefixes = parser.buffer_text = True
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = self.pieces.append
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+        parser.XmlDeclHandler, parser.StartDoctypeDeclHandler = self._note_encoding, self._note_doctype
+        self._listen(True)
+
+    def _listen(self, is_on: bool) -> None:
+        handlers = {
+            "StartElement": self._start,
+            "EndElement": self._end,
+            "CharacterData": self.pieces.append,
+            "StartNamespaceDecl": lambda *declared: self.namespaces.append(declared),
+            "EndNamespaceDecl": lambda _: self.namespaces.pop(),
+        }
+        for event, handler in handlers.items():
+            setattr(self.parser, f"{event}Handler", handler if is_on else None)
+
+    def add_run(self, run: bytes, key: str, json: bytes, between: str) -> None:
+        """Only checks these further siblings, whose JSON and the text between which are known."""
+        self._listen(False)
+        self.parser.Parse(run)
+        self._listen(True)
+        self.open[-1][0][key].append(msgspec.Raw(json))
+        self.pieces.append(between)
+
+    def _note_encoding(self, _: str, encoding: str | None, __: int) -> None:
+        self.is_plain = bool(self.format.dataset.encoding_name) or (encoding or "utf-8").lower() == "utf-8"
+
+    def _note_doctype(self, *_: Any) -> None:
+        self.is_plain = False
 
     def error(self, why: str) -> ActivityError:
         return ActivityError(f"File '{self.name}', line {self.parser.CurrentLineNumber}: {why}.")
@@ -73,6 +91,8 @@ class _Builder:
         self.open.append((members, len(self.pieces)))
 
     def _end(self, tag: str) -> None:
+        if self.repeated.pop(len(self.open), None):
+            self.templates.clear()  # Another parent may have other namespaces.
         members, start = self.open.pop()
         text = "".join(self.pieces[start:])
         del self.pieces[start:]
@@ -87,6 +107,8 @@ class _Builder:
             siblings[key] = value
         elif isinstance(siblings[key], list):
             siblings[key].append(value)
+            if len(siblings[key]) == _REPEATS:
+                self.repeated[len(self.open)] = key, ":".join(tag.split("\n")[:0:-1]) or tag
         else:
             siblings[key] = [siblings[key], value]
 
@@ -100,4 +122,4 @@ class _Builder:
     def _value(self, text: str) -> Any:
         if text == self.null:
             return None
-        return msgspec.Raw(text) if self.settings.detect_data_type and _TYPED.fullmatch(text) else text
+        return msgspec.Raw(text) if self.settings.detect_data_type and TYPED.fullmatch(text) else text

@@ -1,0 +1,1 @@
+"""XML files, each read as one JSON document."""
