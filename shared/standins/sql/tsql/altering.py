@@ -183,13 +183,18 @@ def _replace_table(frame: Frame, before: Layout, layout: Layout) -> None:
 def _rebuild(frame: Frame, before: Layout, layout: Layout, fills: bool) -> None:
     """Copies the rows into the altered table. A new nullable column gets its default only WITH VALUES (`fills`)."""
     connection, old = frame.connection, table_source("", before, "old")
-    connection.rows(f'CREATE TEMPORARY TABLE "$old" AS FROM {before.sql}; DROP TABLE {before.sql}')
-    ddl.make(frame, layout)
-    values = {column.name: constant(None) for column in layout.columns if column.nullable and not fills}
-    values |= dict(old.columns)
-    branch = row_changes.Branch("INSERT", values)
-    row_changes.insert(row_changes.Change(layout, Scope(frame), 'FROM "$old" old', [branch]), verified=False)
-    connection.rows('DROP TABLE "$old"')
+    types = {column.name: column.type for column in before.columns}
+    converts = any(types.get(column.name, column.type) != column.type for column in layout.columns)
+    if converts or connection.rows(f"SELECT 1 FROM {before.sql} LIMIT 1"):  # some types clash even with no rows
+        connection.rows(f'CREATE TEMPORARY TABLE "$old" AS FROM {before.sql}')
+        ddl.make(frame, layout, replacing=True)
+        values = {column.name: constant(None) for column in layout.columns if column.nullable and not fills}
+        values |= dict(old.columns)
+        branch = row_changes.Branch("INSERT", values)
+        row_changes.insert(row_changes.Change(layout, Scope(frame), 'FROM "$old" old', [branch]), verified=False)
+        connection.rows('DROP TABLE "$old"')
+    else:
+        ddl.make(frame, layout, replacing=True)
     if layout.history and before.history:
         earlier, history = frame.table(layout.history), frame.table(layout.history)
         history.columns = temporal.history_columns(layout)

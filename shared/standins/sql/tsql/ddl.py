@@ -138,12 +138,12 @@ def writing(work: Callable[[Frame], object], private: bool = False) -> CompiledS
     return run
 
 
-def make(frame: Frame, layout: Layout) -> None:
+def make(frame: Frame, layout: Layout, replacing: bool = False) -> None:
     columns = ", ".join(
         f"{each.sql} {each.type.stored}{'' if each.nullable else ' NOT NULL'}" for each in layout.columns
     )
     creation = f"CREATE {'' if layout.schema else 'TEMPORARY '}TABLE {layout.sql} ({columns})"
-    tables.save(frame.connection, layout, creation)
+    tables.save(frame.connection, layout, *[f"DROP TABLE {layout.sql}"] * replacing, creation)
 
 
 def complete(frame: Frame, layout: Layout) -> None:

@@ -35,6 +35,16 @@ def view_query(routine: Routine, caller: Frame) -> tuple[exp.Expr, list[str], Sc
 
 
 def view(routine: Routine, caller: Frame) -> Relation:
+    if not caller.session.describing:
+        return _translated(routine, caller)
+    # A query of sys.columns describes every view, and most views read others.
+    described: dict[Routine, Relation] = caller.connection.known().setdefault("views", {})
+    if routine not in described:
+        described[routine] = _translated(routine, caller)
+    return described[routine]
+
+
+def _translated(routine: Routine, caller: Frame) -> Relation:
     node, names, scope = view_query(routine, caller)
     relation = queries.query(node, scope)
     if len(names) not in (0, len(relation.names)):

@@ -42,6 +42,8 @@ def view(name: Table, frame: Frame, node: exp.Expr) -> Relation:
     label = str(name).lower().replace("sys.all_", "sys.")
     if label in _OF_COLUMNS:
         heading, describe = _OF_COLUMNS[label]
+        if frame.session.describing:
+            return _relation(frame, heading, ())
         mentioned = " ".join([node.root().sql("tsql"), *(each.sql for each in frame.variables.values())])
         is_temporary = node.text("catalog").lower() == "tempdb"
         only = "" if is_temporary else _only_table(node, "table_name" if "TABLE_NAME" in heading else "object_id")

@@ -129,13 +129,15 @@ def schemas(connection: Connection) -> list[str]:
     return [name for (name,) in connection.definitions(f"SELECT schema_name FROM duckdb_schemas() WHERE {condition}")]
 
 
-def save(connection: Connection, layout: Layout, creation: str = "") -> None:
-    """Call it inside `writing`. `creation` is the statement that makes the table, if it is new."""
+def save(connection: Connection, layout: Layout, *creation: str) -> None:
+    """Call it inside `writing`. `creation` is the statements that make the table, if it is new or made anew."""
     comment, is_temporary = _COMMENT_PREFIX + msgspec.json.encode(layout).decode(), not layout.schema
     before = {"tables": _comments(connection, is_temporary), **connection.known(is_temporary)}
-    for sql in filter(None, (creation, f"COMMENT ON TABLE {layout.sql} IS {text(comment)}")):
+    for sql in (*creation, f"COMMENT ON TABLE {layout.sql} IS {text(comment)}"):
         connection.rows(sql)
     before["tables"][_key(layout)] = layout.schema, layout.name, comment
+    if creation:
+        before.pop("views", None)
     connection.known(is_temporary).update(before)  # nothing else has changed
 
 
