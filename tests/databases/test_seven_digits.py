@@ -201,7 +201,7 @@ def test_a_server_takes_the_wrapped_statements(bench, engine, monkeypatch):
     casts = seven_digits.Casts(
         " WITH RESULT SETS (([at] varchar(34), [v] varchar(3) COLLATE Latin1_General_CI_AS))", []
     )
-    monkeypatch.setattr(seven_digits, "shape_of", lambda *_: casts._replace(marks=["DateTime", ""]))
+    monkeypatch.setattr(seven_digits, "casts_for", lambda *_: casts._replace(marks=["DateTime", ""]))
     select, expected = f"SELECT '{TEXTS['at']}' AS at, CAST(@n AS varchar(3)) AS v", [{"at": SHOWN[0], "v": "4"}]
     procedure = engine.procedure({"n": "int"}, select)
     run = bench.lookup(sqlReaderStoredProcedureName=procedure, storedProcedureParameters={"n": {"value": 4}})
@@ -209,6 +209,14 @@ def test_a_server_takes_the_wrapped_statements(bench, engine, monkeypatch):
     with_parameter = {"text": select, "parameters": [{"name": "n", "type": "Int32", "value": 4}]}
     for block in (f"DECLARE @n int = 4; {select}", with_parameter):
         assert bench.script(block).output("script")["resultSets"][0]["rows"] == expected
+
+
+@needs_server
+@only("sqlserver")
+def test_a_time_beside_a_column_without_a_name(bench, engine):
+    query = "SELECT DATEADD(day, 1, CAST('2024-01-31' AS datetime2(7))), 1 + 1"
+    [row] = bench.lookup(sqlReaderQuery=query).output("lookup")["value"]
+    assert "2024-02-01T00:00:00Z" in row.values()
 
 
 @needs_server

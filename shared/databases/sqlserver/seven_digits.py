@@ -169,7 +169,8 @@ def _as_subquery(
     marks, names = list(map(mark_for, columns)), (database.dialect.quote(column[0]) for column in columns)
     if not any(marks):
         return run(sql, values), []
-    if not _needs_text(marks, in_arrow):
+    # Babelfish, unlike SQL Server, lets a subquery have a column without a name, which cannot be selected.
+    if not (_needs_text(marks, in_arrow) and all(column[0] for column in columns)):
         return None
     chosen = (f"{as_text(name)} AS {name}" if mark else name for name, mark in zip(names, marks, strict=True))
     return run(f"SELECT {', '.join(chosen)} FROM {relation}", values), marks
