@@ -15,6 +15,8 @@ import pytest
 
 from headrace.main import main
 
+not_on_windows = pytest.mark.skipif(sys.platform == "win32", reason="sends a signal, or deletes a file that is open")
+
 _CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 USAGE = ("effectiveIntegrationRuntime", "executionDuration", "durationInQueue", "billingReference")
 
@@ -149,7 +151,7 @@ class Lab:
     def spawn(self, *arguments):
         """The command line in a process of its own."""
         command = [Path(sys.executable).with_name("headrace"), *arguments, *self.options]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
 
     def launch(self, pipeline):
         """Starts a run without waiting for it, and returns its id."""

@@ -20,10 +20,25 @@ jobs:
       - name: Lint, check types, and run tests/run
         run: .ci/run
 
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-2025, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - name: Run the tests of files, stand-ins and serve
+        shell: bash
+        run: tests/run-portable
+
   smoke:
-    name: Smoke test under Core Tools
+    name: Smoke test under Core Tools, and tests on SQL Server
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 40
     env:
       FUNCTIONS_CORE_TOOLS_TELEMETRY_OPTOUT: "1"
       SQL_PASSWORD: Smoke-${{ github.run_id }}
@@ -67,3 +82,9 @@ jobs:
       - name: Show the host's log
         if: always()
         run: cat "$RUNNER_TEMP/func.log"
+      - name: Run the tests that need SQL Server
+        if: ${{ !cancelled() }}
+        env:
+          HEADRACE_TEST_SQLSERVER: >-
+            Server=127.0.0.1;Database=smoke;User ID=sa;Password=${{ env.SQL_PASSWORD }};TrustServerCertificate=True
+        run: uv run pytest tests/databases tests/jobs tests/standin -k "sqlserver or against_server"

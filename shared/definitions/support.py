@@ -29,8 +29,9 @@ _INTRODUCTION = f"""# What is supported
 `headrace validate` names any type that is not listed here, and any setting of a listed type that is not implemented.
 `run` refuses a pipeline that needs one, and [`headrace test`](testing.md) can mock it.
 
-"Tested against" is what the test suite runs each type on. None has been run against Azure, and some were
-[compared with ADF's published results](tested.md#compared-with-adf).
+"Tested against" is what the test suite runs each type on, except that Babelfish is [run by hand](tested.md#databases):
+the suite always runs the SQL Server types on their stand-in, and on a server only if you name one.
+None has been run against Azure, and some were [compared with ADF's published results](tested.md#compared-with-adf).
 This page is generated from the code's own tables by `{COMMAND}`.
 `headrace support` prints it with the types of the installed [plug-ins](plugins.md).
 """

@@ -41,7 +41,7 @@ class LocalStore(Store):
 
     def __init__(self, name: str, root: Path | str, *, stand_in: bool = True) -> None:
         self.name = name
-        self.root = os.path.realpath(root)
+        self.root = _real(root)
         self.stand_in = self.keeps_metadata = stand_in
 
     def list(self, folder: str, *, recursive: bool = False, prefix: str = "") -> Iterator[Entry]:
@@ -51,6 +51,8 @@ class LocalStore(Store):
 
     def stat(self, path: str) -> Entry:
         path = self.clean(path)
+        if os.name == "nt" and not set(path).isdisjoint('*?<>"|'):  # no file there can have such a name
+            raise PathNotFound(self.name, path)
         location = self._locate(path)
         with self.errors(path):
             entry = _entry(path, os.stat(location))
@@ -184,7 +186,7 @@ class LocalStore(Store):
         for segment in filter(None, self.clean(path).split("/")):
             location = os.path.join(location, segment)
             if os.name == "nt" or os.path.islink(location):
-                location = os.path.realpath(location)
+                location = _real(location)
                 if not self._is_inside(location):
                     raise Forbidden(self.name, path, "It leads out of the store's folder.")
         return location
@@ -197,7 +199,7 @@ class LocalStore(Store):
             found = [item for item in scan if item.name.startswith(prefix) and not is_staging_name(item.name)]
         for item in sorted(found, key=lambda item: item.name):
             path = join(folder, item.name)
-            location = os.path.realpath(item.path) if item.is_symlink() else item.path
+            location = _real(item.path) if item.is_symlink() else item.path
             # A link that leads outside is listed as a file, which cannot be opened.
             follow = location is item.path or (self._is_inside(location) and os.path.exists(location))
             try:
@@ -304,6 +306,12 @@ class _LocalStaging(Staging):
             self.file.close()
         with suppress(OSError):
             os.unlink(self._location)
+
+
+def _real(location: Path | str) -> str:
+    """On Windows, `realpath` adds a prefix to a missing path whose folder another thread creates meanwhile."""
+    real = os.path.realpath(location)
+    return real.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\") if os.name == "nt" else real
 
 
 def _etag(status: os.stat_result) -> str:

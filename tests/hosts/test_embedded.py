@@ -5,7 +5,7 @@ import signal
 
 from headrace.embedded.journal import Event
 from tests.control.steps import ARRAY, TEXT, append, assign, await_file, execute, for_each, size_of, wait
-from tests.harness import Run, cli, eventually
+from tests.harness import Run, cli, eventually, not_on_windows
 
 
 def kill_when(lab, run_id, condition):
@@ -39,6 +39,7 @@ def test_a_killed_run_resumes_without_repeating_what_had_finished(lab):
     assert lab.show(run.output("call")["pipelineRunId"]).output("inner")["size"] == 3
 
 
+@not_on_windows
 def test_ctrl_c_cancels_cleanly(lab):
     lab.pipeline("main", [execute("call", lab.pipeline("child", [wait("long", 600)]))])
     run_id = lab.launch("main")

@@ -13,7 +13,7 @@ from shared.errors import HeadraceError
 from shared.runs.callers import Caller
 from tests.control.steps import execute, fails, ok, when
 from tests.deployments import function_app, served
-from tests.harness import eventually
+from tests.harness import eventually, not_on_windows
 from tests.operating.test_alerts import run
 from tests.triggers.test_hosts import call
 from tests.triggers.test_windows import hourly, on
@@ -71,6 +71,7 @@ def test_the_function_app_is_down_while_its_ticks_fail(durable_lab, monkeypatch)
         assert health() == (200, {"status": "up"})
 
 
+@not_on_windows
 def test_serve_logs_json_sends_traces_and_notices_a_lost_state_store(lab, hook, monkeypatch):
     child = lab.pipeline("child", [when("check", "@true", [fails("bad", message='two\n"lines"')])])
     lab.pipeline("parent", [execute("call", child)])
