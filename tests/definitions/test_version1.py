@@ -79,3 +79,29 @@ def test_functions(text, expected):
 def test_an_expression_with_no_equal_is_refused(text):
     with pytest.raises(UsageError, match="not supported"):
         Slices("dataset()").rewrite(text)
+
+
+def test_a_project_keeps_its_datasets_in_tables_and_names_services_by_text(lab):
+    source, target = dataset("first"), dataset("last")
+    source["properties"]["policy"] = {"executionPriorityOrder": "OldestFirst"}
+    for each in (source, target):
+        each["properties"]["structure"] = [{"name": "n", "type": "Int"}]
+    hive = {"name": "hive", "type": "HDInsightHive", "linkedServiceName": "Cluster", "outputs": [{"name": "last"}]}
+    hive["typeProperties"] = {"scriptPath": "scripts/a.hql", "scriptLinkedService": "Storage"}
+    cluster = {"clusterUri": "https://127.0.0.1:9", "userName": "u", "password": "p", "linkedServiceName": "Storage"}
+    services = {"Storage": ("AzureStorage", {"connectionString": "unused"}), "Cluster": ("HDInsight", cluster)}
+    files = {
+        "Tables/first.json": source,
+        "Tables/last.json": target,
+        "Pipelines/p.json": pipeline("p", copy("copy", ["first"], "last"), start="2017-01-01T00:00:00Z"),
+        "Pipelines/h.json": pipeline("h", hive),
+    }
+    for name, (kind, settings) in services.items():
+        files[f"LinkedServices/{name}.json"] = {"name": name, "properties": {"type": kind, "typeProperties": settings}}
+    lab.factory = write(lab.folder / "v1", files)
+    checked = lab.cli("validate", lab.factory)
+    assert checked.code == 0 and "error" not in checked.out, checked.out
+    lab.file("Storage/first/20170102/rows.txt", "7\n")
+    lab.start("p", {"windowStart": "2017-01-02T00:00:00Z", "windowEnd": "2017-01-02T01:00:00Z"}).output("copy")
+    assert (lab.local / "Storage/last/20170102/rows.txt").read_text() == "7\n"
+    assert load_factory(lab.factory).get("dataset", "last").properties["structure"] == [{"name": "n", "type": "Int32"}]

@@ -94,6 +94,7 @@ class Minimums(Settings):
 
 
 class DatasetPolicy(Settings):
+    accepted = ("executionPriorityOrder",)  # only an activity's has an effect
     external_data: ExternalData = field(default_factory=ExternalData)
     validation: Minimums = field(default_factory=Minimums)
 

@@ -11,7 +11,6 @@ from shared.definitions.loading import arm, fabric, version1
 from shared.definitions.loading.files import as_object, read_json
 from shared.definitions.loading.overrides import Overrides, apply_overrides
 from shared.definitions.loading.placeholders import connect_sql_pools, connect_undefined
-from shared.definitions.loading.shortcuts import add_shortcuts
 from shared.definitions.loading.spelling import respell
 from shared.definitions.settings import Json
 from shared.errors import UsageError
@@ -127,6 +126,10 @@ class _Loader:
                 if all(file.name != _FABRIC_PIPELINE for file in files):
                     for file in files:
                         self._file(file, kind)
+        if any(map(version1.has_old_references, self.factory.all("pipeline"))):
+            for folder in (each for each in entries if each.name.lower() == "tables"):  # version 1's word for datasets
+                for file in _json_files(folder):
+                    self._file(file, "dataset")
         if not self.factory.resources:
             self._fabric(list(_json_files(self.path)))
         if not self.factory.resources:
@@ -199,7 +202,10 @@ class _Loader:
                     self.factory.unreadable[label] = str(error)
         for pipeline in self.factory.all("pipeline"):
             fabric.normalise(pipeline, self.factory, names, libraries)
-        add_shortcuts(self.factory, self.root, {file.parent for file in files if file.parent.suffix == ".Lakehouse"})
+        if lakehouses := {file.parent for file in files if file.parent.suffix == ".Lakehouse"}:
+            from shared.definitions.loading.shortcuts import add_shortcuts
+
+            add_shortcuts(self.factory, self.root, lakehouses)
 
     def _add(self, resource: Resource) -> None:
         """If two definitions share a name, the one whose file has that name wins. If there is none, it is an error."""

@@ -26,8 +26,6 @@ class _Written(msgspec.Struct):
 def add_shortcuts(factory: Factory, root: Path, items: set[Path]) -> None:
     """`items` are the lakehouses' folders. Each Lakehouse service gets them all, as an expression may choose one."""
     services = {service.name: service for service in factory.all("linkedService") if service.type == "Lakehouse"}
-    if not (items and services):
-        return
     # The name of each lakehouse's stand-in, by id: that of the linked service through which pipelines reach it.
     folders = {
         str(at(reference, "parameters", "artifactId")).lower(): name

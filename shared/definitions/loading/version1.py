@@ -20,6 +20,7 @@ _SERVICE_TYPES = {
     **{f"OnPremises{kind}": kind for kind in ("SqlServer", "FileServer", "Oracle", "Odbc", "MySql", "PostgreSql")},
 }
 _DATASET_TYPES = {"AzureDataLakeStore": "AzureDataLakeStoreFile", "Http": "HttpFile", "AmazonS3": "AmazonS3Object"}
+_SERVICE_KEYS = ("linkedServiceName", "scriptLinkedService", "jarLinkedService", "sparkJobLinkedService")
 _DATASET_KEYS = ("availability", "external", "published", "policy", "createTime")
 _PIPELINE_KEYS = ("start", "end", "isPaused", "pipelineMode", "expirationTime", "hubName", "runtimeInfo")
 _SLICE_POLICY = ("concurrency", "executionPriorityOrder", "style", "delay", "longRetry", "longRetryInterval")
@@ -56,8 +57,20 @@ def normalise(resources: list[Resource], factory: Factory, *, adds_triggers: boo
         add_series(factory, scheduled, sliced)
 
 
+def has_old_references(pipeline: Resource) -> bool:
+    return any(_old_references(each, "outputs") for each in all_activities(pipeline.properties.get("activities")))
+
+
+def _name_services(settings: Json) -> None:
+    """Version 1 gives a linked service's bare name where version 2 has a reference."""
+    for key in _SERVICE_KEYS:
+        if isinstance(settings.get(key), str):
+            settings[key] = reference("LinkedService", settings[key])
+
+
 def _service(properties: Json) -> None:
     properties.pop("hubName", None)
+    _name_services(as_object(properties.get("typeProperties")))
     if (kind := str(properties.get("type"))) in _SERVICE_TYPES:
         properties["type"] = _SERVICE_TYPES[kind]
     if gateway := as_object(properties.get("typeProperties")).pop("gatewayName", None):
@@ -73,6 +86,9 @@ def _dataset(properties: Json) -> None:
         properties["linkedServiceName"] = reference("LinkedService", service)
     if (kind := str(properties.get("type"))) in _DATASET_TYPES:
         properties["type"] = _DATASET_TYPES[kind]
+    for column in objects_in(properties.get("structure")):
+        if str(column.get("type")).lower() == "int":
+            column["type"] = "Int32"
     for key in _DATASET_KEYS:
         properties.pop(key, None)
     slices = Slices("dataset()")
@@ -132,8 +148,7 @@ class _Pipeline:
             add_reference_types(activity)
             activity.pop("scheduler", None)
             self._policy(activity)
-            if isinstance(activity.get("linkedServiceName"), str):
-                activity["linkedServiceName"] = reference("LinkedService", activity["linkedServiceName"])
+            _name_services(activity)
             as_object(activity.get("typeProperties")).pop("executionLocation", None)
         for activity in old:
             self._activity(activity)
@@ -168,6 +183,8 @@ class _Pipeline:
         inputs, outputs = _old_references(activity, "inputs"), _old_references(activity, "outputs")
         settings = activity["typeProperties"] = self.slices.rewrite(activity.get("typeProperties") or {})
         kind = str(activity.get("type")).lower()
+        for holder in (settings, at(settings, "stagingSettings"), at(settings, "redirectIncompatibleRowSettings")):
+            _name_services(as_object(holder))
         if kind == "copy":
             # Only the first input is copied. The others are there to be waited for.
             if outputs:

@@ -89,6 +89,8 @@ class Inspector:
         else:
             # Only a near miss: a loose one would suggest another product.
             hint = self.hint(kind, (name for name, _ in catalog.entries(table) if _is_near(kind, name)))
+            if kind.lower() in map(str.lower, catalog.RETIRED):
+                hint = ""
             if any(name.lower() == kind.lower() for name, _ in catalog.local_only_entries(table)):
                 hint = " It has a stand-in under --local."
             self.error("type", f"The {what} type '{kind}' {catalog.why_unknown(kind)}{hint}")
