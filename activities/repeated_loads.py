@@ -152,7 +152,8 @@ def rows_in(call: Call, dataset: Dataset) -> Finder:
         from activities.endpoints.delta import table_of
 
         return rows_in_delta(table_of(call, dataset))
-    if dataset.entry.kind != "database":  # no activity takes rows back from a REST service or a store of documents
+    # No activity takes rows back from a web service or a store of documents.
+    if dataset.entry.kind != "database" or dataset.service.own_writer:
         return lambda _: 1
     from activities.endpoints.database.finding import count_like
 

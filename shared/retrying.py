@@ -77,5 +77,6 @@ OBJECT_STORES = RetryPolicy(tries=8, first_wait=0.05, growth=3, longest_wait=15,
 TABLE_STORAGE = RetryPolicy(tries=7, first_wait=0.1, jitter=0.3, connect_tries=5)
 SESSIONS = RetryPolicy(tries=4, first_wait=0.125, growth=4)  # SFTP, FTP, Azure Files and MongoDB
 WEB = RetryPolicy(tries=5, first_wait=0.2, throttled_wait=2)
+COSMOS = RetryPolicy(tries=60, first_wait=0.01, growth=1.5, longest_wait=5, jitter=0.3)  # a load is often throttled
 JOB_CANCELLATION = WEB._replace(tries=3)
 SQL_LOGIN = RetryPolicy(tries=8, first_wait=2, longest_wait=15, jitter=0.2)  # a paused database resumes in a minute

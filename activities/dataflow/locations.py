@@ -98,6 +98,8 @@ def _inline(options: Inline) -> tuple[str, Json]:
     """The type and `typeProperties` of the dataset that inline options describe."""
     if isinstance(options, RestSource | RestSink):
         return "RestResource", {"relativeUrl": options.entity}
+    if isinstance(options, models.DocumentSource | models.DocumentSink):
+        return "CosmosDbSqlApiCollection", {"collectionName": options.container}
     if options.format in FILE_FORMATS:
         return FILE_FORMATS[options.format], _file_properties(options)
     if isinstance(options, models.TableSource) and options.format == "dynamicsformat":

@@ -142,10 +142,16 @@ def write(call: Call, locations: Locations, output: Output, batches: Batches) ->
     if isinstance(options, models.TableSink):
         from activities.endpoints.database.changes import apply_changes
 
+        dataset = locations.dataset(step, options)
+        batches = _allowed(call, output, batches, refused_marks(locations, output))
+        if own_writer := dataset.service.own_writer:
+            if rejects_rows(options):
+                raise FlowError(f"A sink of the type {dataset.service.type} can only stop at the first error.")
+            return own_writer(_call_for(call, step), dataset, options, batches)
         return apply_changes(
             call,
-            locations.dataset(step, options),
-            _allowed(call, output, batches, refused_marks(locations, output)),
+            dataset,
+            batches,
             name=step.key,
             keys=options.keys if _changes(options) or options.skip_key_writes else [],
             operation=OPERATION if _changes(options) else None,

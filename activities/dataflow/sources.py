@@ -15,7 +15,7 @@ from activities.dataflow.file_source import SourceFiles
 from activities.dataflow.locations import Locations, copy_settings
 from activities.endpoints import Batches, Source, open_source
 from shared.dataflows.graph import FlowStep
-from shared.dataflows.options import DatasetSource, DeltaSource, FileSource, RestSource, TableSource
+from shared.dataflows.options import DatasetSource, DeltaSource, DocumentSource, FileSource, RestSource, TableSource
 from shared.dataflows.plan import UNKNOWN_SIZE
 from shared.dataflows.transformations.sources_and_sinks import OpenSource
 from shared.dataflows.types import FlowError
@@ -140,6 +140,9 @@ def _responses(pages: Iterator[tuple[pa.RecordBatch, Mapping[str, str]]]) -> Bat
 
 def query_settings(step: FlowStep, options: TableSource) -> Json:
     """A database source's options as a Copy's `source`."""
+    if isinstance(options, DocumentSource):
+        reading = {"pageSize": options.page_size, "preferredRegions": options.preferred_regions}
+        return reading | {"query": options.query, "systemColumns": options.system_columns}
     settings: Json = {"isolationLevel": options.isolation_level.replace("_", "").replace("NONE", "")}
     if options.format == "query" or (options.query and step.written("format") in (None, "dynamicsformat")):
         settings["sqlReaderQuery"] = options.query

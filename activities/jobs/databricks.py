@@ -1,23 +1,20 @@
 """Databricks, through the Jobs API 2.2."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from activities.call import Call
 from activities.jobs.job import Job, Status, given, texts
+from shared.connections.databricks import authentication
 from shared.definitions import jobs
 from shared.definitions.settings import Json
 from shared.errors import ActivityError
 from shared.expressions import to_text
-from shared.http.authentication import entra_token, fixed
 from shared.http.client import Client
-from shared.http.messages import Request, Response
+from shared.http.messages import Response
 
-_APPLICATION = "2ff814a6-3304-4ab8-85cb-cd0e6f879c1d"  # Azure Databricks, in every tenant
-_MANAGEMENT = "https://management.core.windows.net/"
 _ENDED = ("TERMINATED", "SKIPPED", "INTERNAL_ERROR")
 # A workspace that is starting or overloaded may say so with the status 400.
 _BUSY = re.compile(r"worker ?environment|ClusterNotReadyException|try again later|RPC token bucket limit", re.I)
@@ -33,8 +30,7 @@ class _Run(Job):
         super().__init__(call)
         service = call.service()
         self._service = service.settings(jobs.DatabricksService)
-        token = self._service.access_token
-        authenticate = fixed(call.resolver, "Bearer", token) if token else self._entra
+        authenticate = authentication(call.resolver, self._service)
         self._api = self.keep(Client(service, self._service.domain.partition("?")[0], authenticate, is_busy=_is_busy))
 
     def _submit(self, path: str, body: Json) -> Json:
@@ -71,17 +67,6 @@ class _Run(Job):
 
     def cancel(self, handle: Json) -> None:
         self._api.ask("POST", "api/2.2/jobs/runs/cancel", handle)
-
-    def _entra(self, request: Request) -> Mapping[str, str]:
-        def token(resource: str) -> str:
-            return entra_token(self.call.resolver, self._service, resource, request.url)
-
-        headers = {"Authorization": f"Bearer {token(_APPLICATION)}"}
-        if self._service.workspace_resource_id:
-            # These let in an identity that has a role on the Azure resource but is not yet a user of the workspace.
-            headers["X-Databricks-Azure-Workspace-Resource-Id"] = self._service.workspace_resource_id
-            headers["X-Databricks-Azure-SP-Management-Token"] = token(_MANAGEMENT)
-        return headers
 
 
 class Notebook(_Run):

@@ -12,7 +12,7 @@ import msgspec
 
 from shared.credentials import MASK, holds_mask, without_credentials
 from shared.definitions import catalog
-from shared.definitions.catalog.entries import Connector, DatasetType
+from shared.definitions.catalog.entries import Connector, DatabaseConnector, DatasetType
 from shared.definitions.factory import LABELS, Factory, Kind, Resource
 from shared.definitions.parameters import bind, global_values, is_secure
 from shared.definitions.pipeline import Declaration, Reference
@@ -36,6 +36,11 @@ class Service(NamedTuple):
     # The folder of stand-ins under --local, unless overrides name this service. `properties` is then not to be used.
     local: Path | None
     resolver: "Resolver"
+
+    @property
+    def own_writer(self) -> Callable[..., int] | None:
+        """The connector's `apply_changes`, unless a stand-in's tables take the rows."""
+        return self.entry.apply_changes if isinstance(self.entry, DatabaseConnector) and not self.local else None
 
     def settings(self, model: builtins.type[S]) -> S:
         """The typed properties, with their secrets fetched."""

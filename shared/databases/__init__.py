@@ -1,5 +1,7 @@
 """Databases behind one interface. `open_database` opens a `Database`; close it, or use it in a `with` block."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from shared.connections.resolver import Service
@@ -19,8 +21,17 @@ def open_database(service: Service) -> "Database":
         from shared.standins.sql import connect  # which imports this package
 
         return connect(service, connector.engine)
-    try:
+    with driver_needed(service):
         return connector.connect(service)
+
+
+@contextmanager
+def driver_needed(service: Service) -> Iterator[None]:
+    """A failed import in the block gives the command that installs the linked service's driver."""
+    connector = service.entry
+    assert isinstance(connector, DatabaseConnector)
+    try:
+        yield
     except ImportError as error:
         raise CannotRunHere(
             f"Linked service '{service.name}' needs a driver that is missing ({error}). "

@@ -35,6 +35,10 @@ class Database(ABC):
     may_truncate_times = False
     # Without staging tables, rows are changed by key one at a time.
     has_stages = True
+    # Without transactions, a load's rows are added by one statement. Just before that, the database calls
+    # `before_adding`, and stores the tag that it returns with the rows, for `rows_tagged` to find.
+    has_transactions = True
+    before_adding: Callable[[], str] = staticmethod(lambda: "")
     # A query for `oldest_transaction`, on engines that can tell.
     oldest_transaction_query = ""
     # The activity sets these: where warnings go, and the store and folder that its settings name for staging rows.
@@ -217,6 +221,10 @@ class Database(ABC):
     def count_near_keys(self, table: Table, stage: Table, keys: list[Column]) -> int:
         """How many of the table's rows have a key that differs from a staged one only below a microsecond."""
         return 0
+
+    def rows_tagged(self, table: Table, tag: str) -> int | None:
+        """How many rows were added with this tag from `before_adding`. None if the table knows of none."""
+        return None
 
     def lock(self, table: Table) -> None:  # noqa: B027
         """A hint that the loads that follow may lock the whole table."""

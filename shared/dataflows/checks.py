@@ -49,12 +49,15 @@ def storage_kind(step: FlowStep, factory: Factory) -> str:
     store, written = step.written("store"), step.written("format")
     if store == "cache" and step.kind == "sink":
         return "cache"
+    is_document = written in ("document", "documentQuery")
     if "dataset" in step.entry and (entry := _dataset_type(step, factory)):
-        return entry.kind
+        return "documents" if is_document and entry.kind == "database" else entry.kind
     if _is_lake_table(step):
         return "workspace"
     if not isinstance(step.entry.get("linkedService"), dict):
         raise FlowError("it has neither a dataset nor a linked service.")
+    if is_document:
+        return "documents"
     if written in ("delta", "rest"):
         return str(written)
     if written in FILE_FORMATS and (step.kind == "source" or written not in ("excel", "xml")):

@@ -254,6 +254,26 @@ class TableSink(KeyedSink):
     post_sqls: list[str] = field(default=[], name="postSQLs")
 
 
+class DocumentSource(TableSource):
+    """Of Cosmos DB for NoSQL."""
+
+    accepted = ("throughput", "changeFeedStartFromTheBeginning", "captureIntermediateUpdates", "captureUserDeletes")
+    format: Literal["document", "documentQuery"] = "document"  # type: ignore[assignment]
+    system_columns: bool = False
+    page_size: int = -1
+    preferred_regions: list[str] = []
+    store_type: Literal["oltp"] = "oltp"
+    enable_change_feed: Off = "false"
+
+
+class DocumentSink(TableSink):
+    accepted = ("totalWriteThroughputBudget",)  # type: ignore[assignment]  # writing slows down when it is throttled
+    format: Literal["document"] = "document"  # type: ignore[assignment]
+    keys: list[str] = field(default_factory=lambda: ["id"])
+    partition_key: list[str] = []
+    throughput: int = 0  # of a container that is created
+
+
 class DeltaSource(Source):
     version_as_of: int | None = None
     timestamp_as_of: str = ""
@@ -339,6 +359,7 @@ def with_copy_settings(model: type[Settings], written: Json) -> Json:
 OPTION_MODELS: dict[str, tuple[type[Settings], type[Settings]]] = {
     "files": (FileSource, FileSink),
     "database": (TableSource, TableSink),
+    "documents": (DocumentSource, DocumentSink),
     "delta": (DeltaSource, DeltaSink),
     "workspace": (WorkspaceSource, WorkspaceSink),
     "rest": (RestSource, RestSink),

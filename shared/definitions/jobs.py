@@ -9,12 +9,15 @@ from shared.definitions.settings import Json, Settings
 NodeSize = Literal["Small", "Medium", "Large", "XLarge", "XXLarge", ""]
 
 
-class DatabricksService(Identity, kw_only=True):
-    accepted = ("clusterOption",)
+class DatabricksLogin(Identity, kw_only=True):
     domain: str = ""
     access_token: str = ""
     authentication: Literal["MSI", "AccessToken", "UserAssignedManagedIdentity"] | None = None
     workspace_resource_id: str = ""
+
+
+class DatabricksService(DatabricksLogin, kw_only=True):
+    accepted = ("clusterOption",)
     existing_cluster_id: str = ""
     instance_pool_id: str = ""
     policy_id: str = ""

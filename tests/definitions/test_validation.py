@@ -149,7 +149,7 @@ def test_documents_on_a_stand_in_need_no_vault(lab, kind, dataset_kind, name):
     assert lab.start("main").output("look")["firstRow"]["RowKey"] == "r"
 
 
-@pytest.mark.parametrize(("kind", "hinted"), [("DelimtedTxt", True), ("CosmosDbSqlApiCollection", False)])
+@pytest.mark.parametrize(("kind", "hinted"), [("DelimtedTxt", True), ("CassandraTable", False)])
 def test_a_hint_corrects_a_spelling_and_names_no_other_product(lab, kind, hinted):
     dataset = lab.dataset("data", kind, lab.service("blob", "AzureBlobStorage"), {})
     [problem] = found(lab, [activity("look", "Lookup", {"dataset": dataset})], local=False).problems

@@ -1,8 +1,8 @@
 """A data flow's database sink: inserts, updates, upserts and deletes in one transaction."""
 
 import re
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from shared.connections.resolver import Dataset
 from shared.databases.database import Database
 from shared.databases.model import Table
 from shared.databases.writing import How, Writer
-from shared.dataflows.plan import DELETE, INSERT, UPDATE, UPSERT
+from shared.dataflows.plan import DELETE, INSERT, OPERATION, UPDATE, UPSERT
 from shared.errors import ActivityError
 from shared.spool import Spool
 
@@ -47,6 +47,24 @@ class _Rejected:
 
     def close(self) -> None:
         self._rows.close()
+
+
+@contextmanager
+def spooled_by_operation(
+    batches: Batches, operation: str | None = OPERATION
+) -> Iterator[dict[How, Spool[pa.RecordBatch]]]:
+    """Reads all the rows, and sorts them by the column `operation`. Without that column, all are inserts."""
+    with ExitStack() as stack:
+        spools = {how: stack.enter_context(closing(Spool[pa.RecordBatch]())) for how in _OPERATIONS.values()}
+        for batch in batches:
+            for code, how in _OPERATIONS.items():
+                if operation in batch.schema.names:
+                    rows = batch.filter(pc.equal(batch[operation], code)).drop_columns([operation])
+                else:
+                    rows = batch if how == "insert" else batch[:0]
+                if len(rows):
+                    spools[how].add(rows)
+        yield spools
 
 
 def apply_changes(
@@ -123,14 +141,5 @@ def apply_changes(
                 on_rejected(rejected.batches())
         return rows
 
-    with ExitStack() as stack:
-        spools = {how: stack.enter_context(closing(Spool[pa.RecordBatch]())) for how in _OPERATIONS.values()}
-        for batch in chain([first], batches):
-            for code, how in _OPERATIONS.items():
-                if operation:
-                    rows = batch.filter(pc.equal(batch[operation], code)).drop_columns([operation])
-                else:
-                    rows = batch if how == "insert" else batch[:0]
-                if len(rows):
-                    spools[how].add(rows)
-        return Written(load_once(call, service, name, work))
+    with spooled_by_operation(chain([first], batches), operation) as spools:
+        return Written(load_once(call, service, name, work, written, after))

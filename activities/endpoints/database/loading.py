@@ -1,12 +1,13 @@
 """Commits a load exactly once.
 
 The load's transaction also inserts a marker row, which a repeated task or a retry looks for. Where the login may not
-keep markers, a checkpoint serves instead, but a crash during the commit then leaves the outcome unknown.
+keep markers, a checkpoint serves instead, but a crash during the commit then leaves the outcome unknown. A
+database without transactions keeps the marker in the table's own history.
 """
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -14,29 +15,39 @@ from activities.call import Call
 from activities.endpoints.database.session import session
 from shared.connections.resolver import Service
 from shared.databases.database import Database
-from shared.databases.model import BIND, DatabaseError
+from shared.databases.model import BIND, DatabaseError, Table
 from shared.errors import ActivityError
 from shared.state.watermarks import behind_sink
 
 MARKERS = "headrace_loads"
 _MARKER_LIFETIME = timedelta(days=90)
+_HISTORY_LIFETIME = timedelta(days=30)  # Delta's default
 _PRUNE_EVERY = 64  # loads, on average
 _COMMITTING = b"committing"
 _WITH_MARKER = b"committing with a marker at "
+_WITH_TAG = b"adding with a tag at "
 
 
 def load_id(call: Call, name: str) -> str:
     return hashlib.sha256(f"{call.operation_id}|{name}".encode()).hexdigest()
 
 
-def has_loaded(call: Call, service: Service, marker: str, since: float) -> bool | None:
+def has_loaded(call: Call, service: Service, marker: str, since: float, table: Table | None = None) -> bool | None:
     """Whether a load that began to commit at the Unix time `since` did commit. None if no marker can tell."""
     with session(call, service) as database:
+        if not database.has_transactions:
+            return _has_added(database, table, marker, since) if table else None
         if not _has_markers(database):
             return None
         if _marked_rows(database, marker) is not None:
             return True
     return None if _may_be_pruned(since) else False
+
+
+def _has_added(database: Database, table: Table, marker: str, since: float) -> bool | None:
+    if database.rows_tagged(table, marker) is not None:
+        return True
+    return None if time.time() - since > _HISTORY_LIFETIME.total_seconds() else False
 
 
 def may_have_loaded(call: Call, service: Service, name: str) -> bool:
@@ -52,10 +63,17 @@ def _checkpoint_name(marker: str) -> str:
     return f"load {marker[:16]}"
 
 
-def load_once(call: Call, service: Service, name: str, work: Callable[[Database], int]) -> int:
+def load_once(
+    call: Call,
+    service: Service,
+    name: str,
+    work: Callable[[Database], int],
+    table: Table | None = None,
+    after: Sequence[str] = (),
+) -> int:
     """Runs `work` in a transaction, unless this load has been committed already. Returns its count of rows.
 
-    `name` tells apart the loads of one activity.
+    `name` tells apart the loads of one activity. `work` adds rows to `table`, and ends with the scripts `after`.
     """
     marker = load_id(call, name)
     key = _checkpoint_name(marker)
@@ -65,6 +83,8 @@ def load_once(call: Call, service: Service, name: str, work: Callable[[Database]
     has_markers = False
     try:
         with session(call, service) as database:
+            if not database.has_transactions:
+                return _load_in_steps(call, service, database, work, marker, checkpoint, table, after)
             has_markers = _can_keep_markers(database)
             if has_markers and (marked := _marked_rows(database, marker)) is not None:
                 return marked
@@ -80,6 +100,41 @@ def load_once(call: Call, service: Service, name: str, work: Callable[[Database]
                 if (marked := _marked_rows(database, marker)) is not None:
                     return marked
         raise
+    call.remember(key, b"%d" % rows, across_attempts=True)
+    return rows
+
+
+def _load_in_steps(
+    call: Call,
+    service: Service,
+    database: Database,
+    work: Callable[[Database], int],
+    marker: str,
+    checkpoint: bytes,
+    table: Table | None,
+    after: Sequence[str],
+) -> int:
+    """The steps before the rows are added may be repeated: a script, and changes by key."""
+    key = _checkpoint_name(marker)
+
+    def before_adding() -> str:
+        call.confirm()
+        call.remember(key, _WITH_TAG + b"%d" % time.time(), across_attempts=True)
+        return marker
+
+    rows = database.rows_tagged(table, marker) if checkpoint and table else None
+    if rows is not None:
+        for script in after:
+            database.execute(script)
+    elif checkpoint and time.time() - float(checkpoint.rpartition(b" ")[2]) > _HISTORY_LIFETIME.total_seconds():
+        raise ActivityError(
+            f"An earlier try was adding rows to '{table}' in '{service.name}', and the table's history may no longer "
+            "tell whether it did. Nothing was loaded again. Check the table, and start a new run if rows are missing."
+        )
+    else:
+        database.before_adding = before_adding
+        with database.transaction():
+            rows = work(database)
     call.remember(key, b"%d" % rows, across_attempts=True)
     return rows
 

@@ -31,7 +31,7 @@ _PIECES = 8
 _FIRST_ROWS = {
     "sqlserver": "SELECT TOP {count} {query}",
     "oracle": "SELECT {query} FETCH FIRST {count} ROWS ONLY",
-    **dict.fromkeys(("postgresql", "mysql", "snowflake"), "SELECT {query} LIMIT {count}"),
+    **dict.fromkeys(("postgresql", "mysql", "snowflake", "databricks"), "SELECT {query} LIMIT {count}"),
 }
 
 

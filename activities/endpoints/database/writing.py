@@ -63,14 +63,14 @@ class DatabaseSink:
         return loading.load_id(self._call, "")
 
     def has_loaded(self, load_id: str, since: float) -> bool | None:
-        return loading.has_loaded(self._call, self._service, load_id, since)
+        return loading.has_loaded(self._call, self._service, load_id, since, self._table)
 
     def write(self, batches: Batches, skip: Skip = None) -> Written:
         latest = LatestRows()
         watched = batches if skip else latest.watch(batches)
         try:
             rows = loading.load_once(
-                self._call, self._service, "", lambda database: self._load(database, watched, skip)
+                self._call, self._service, "", lambda database: self._load(database, watched, skip), self._table
             )
         except DatabaseError as error:
             if error.bad_row and latest.batches and (row := self._refused_row(latest)):

@@ -10,7 +10,19 @@ from shared.definitions.catalog.entries import ActivityType, Connector, DatasetT
 from shared.definitions.catalog.plugins import Installed, load_plugins
 
 # Searched in order and imported on demand, so the commonest come first and a small run starts sooner.
-_MODULES = ("control", "copy", "stores", "databases", "web", "jobs", "dataflows", "mongodb", "odata", "odbc_makers")
+_MODULES = (
+    "control",
+    "copy",
+    "stores",
+    "databases",
+    "web",
+    "jobs",
+    "dataflows",
+    "mongodb",
+    "odata",
+    "odbc_makers",
+    "services",
+)
 # Types that will never run, with what to use instead.
 RETIRED = dict.fromkeys(
     ("DataLakeAnalyticsU-SQL", "AzureDataLakeAnalytics"),

@@ -23,7 +23,7 @@ else:
     mysql, odbc, oracle = deferred("shared.databases", "mysql", "odbc", "oracle")
     postgresql, snowflake, sqlserver = deferred("shared.databases", "postgresql", "snowflake", "sqlserver")
 
-_EXTRA = "uv tool install '.[{}]' (in the clone), or for a Function app: headrace package --require {}"
+EXTRA = "uv tool install '.[{}]' (in the clone), or for a Function app: headrace package --require {}"
 _SQL_SERVER = DatabaseConnector(
     services.SqlServerLogin,
     sqlserver.connect,
@@ -55,14 +55,14 @@ _SNOWFLAKE = DatabaseConnector(
     services.SnowflakeLogin,
     snowflake.connect,
     "snowflake",
-    install=_EXTRA.format("snowflake", "snowflake-connector-python"),
+    install=EXTRA.format("snowflake", "snowflake-connector-python"),
     tested_against="No server",
 )
 _ORACLE = DatabaseConnector(
     services.OracleLogin,
     oracle.connect,
     "oracle",
-    install=_EXTRA.format("oracle", "oracledb"),
+    install=EXTRA.format("oracle", "oracledb"),
     query_key="oracleReaderQuery",
     tested_against="No server",
 )

@@ -13,11 +13,12 @@ from shared.modules import deferred
 
 if TYPE_CHECKING:
     from activities.call import Call, Outcome
-    from activities.endpoints import Sink, Source
+    from activities.endpoints import Batches, Sink, Source
     from activities.jobs import remote
     from activities.jobs.job import Job
     from shared.connections.resolver import Dataset, Service
     from shared.databases.database import Database
+    from shared.dataflows.options import TableSink
     from shared.definitions.factory import Factory
     from shared.errors import ActivityError
     from shared.runs.messages import Reply
@@ -152,6 +153,8 @@ class DatabaseConnector(Connector, frozen=True):
     install: str = ""  # the command that installs its driver
     query_key: str = "query"  # where ADF's editor puts a source's query
     has_schemas: bool = True  # whether ADF's editor writes `schema` and `table`, or else `tableName`
+    # For a service that takes no SQL: writes the rows of a data flow's sink, marks and all, and returns their number.
+    apply_changes: "Callable[[Call, Dataset, TableSink, Batches], int] | None" = None
 
 
 class DatasetType(TypeEntry, frozen=True):

@@ -26,11 +26,10 @@ else:
 
 # By the SQL that their stand-ins take. "odbc" is standard SQL.
 _SERVICES: dict[Engine, str] = {
-    "databricks": "AzureDatabricksDeltaLake Spark Hive Impala CosmosDb",
+    "databricks": "Spark Hive Impala",
     "bigquery": "GoogleBigQuery GoogleBigQueryV2",
     "sqlserver": "MicrosoftAccess",
     "postgresql": "Greenplum Vertica",
-    "soql": "Salesforce SalesforceV2 SalesforceServiceCloud SalesforceServiceCloudV2",
     "odbc": """
         AmazonMWS AppFigures Asana AzureDataExplorer AzureSearch Cassandra Concur Couchbase
         Dataworld Drill Eloqua GoogleAdWords GoogleSheets HBase Hubspot Informix Jira
@@ -47,17 +46,13 @@ _ENDINGS = {
     "SapOpenHub Vertica Web",
     "Object": """
         AmazonMWS Concur Eloqua GoogleAdWords GoogleBigQuery GoogleBigQueryV2 HBase Hive Hubspot Impala Jira Magento
-        Marketo OracleServiceCloud Paypal Phoenix Presto QuickBooks Responsys Salesforce SalesforceMarketingCloud
-        SalesforceServiceCloud SalesforceServiceCloudV2 SalesforceV2 ServiceNow ServiceNowV2 Shopify Spark Square Xero
-        Zoho
+        Marketo OracleServiceCloud Paypal Phoenix Presto QuickBooks Responsys SalesforceMarketingCloud
+        ServiceNow ServiceNowV2 Shopify Spark Square Xero Zoho
     """,
     "Resource": "SapCloudForCustomer SapEcc SapOdp SapTable",
 }
 _DATASETS = {service + ending: service for ending, services in _ENDINGS.items() for service in services.split()} | {
-    "AzureDatabricksDeltaLakeDataset": "AzureDatabricksDeltaLake",
     "AzureSearchIndex": "AzureSearch",
-    "CosmosDbSqlApiCollection": "CosmosDb",
-    "DocumentDbCollection": "CosmosDb",
     "MongoDbCollection": "MongoDb",
     "SapBwCube": "SapBW",
 }
@@ -70,8 +65,7 @@ def _refuse(service: "Service") -> NoReturn:
 
 
 def _dataset(service: str) -> DatasetType:
-    source = objects.container_source if service == "CosmosDb" else objects.source
-    models = ObjectDataset, source, objects.sink, ObjectSource, ObjectSink
+    models = ObjectDataset, objects.source, objects.sink, ObjectSource, ObjectSink
     return DatasetType(*models, "database", service, writes_json=service == "Office365", local_only=True)
 
 

@@ -17,7 +17,7 @@ else:
     odata, objects = deferred("activities.endpoints", "odata", "database.objects")
 
 
-def _takes_no_sql(service: "Service") -> NoReturn:
+def takes_no_sql(service: "Service") -> NoReturn:
     raise ActivityError(f"Linked service '{service.name}' has the type '{service.type}', which takes no SQL.")
 
 
@@ -26,7 +26,7 @@ _DATASETS: dict[str, DatasetType] = {}
 
 
 def _add(name: str, ending: str, model: type[Settings], source: type[models.QuerySource], tested: str) -> None:
-    _CONNECTORS[name] = DatabaseConnector(model, _takes_no_sql, writable=False, tested_against=tested)
+    _CONNECTORS[name] = DatabaseConnector(model, takes_no_sql, writable=False, tested_against=tested)
     _DATASETS[name + ending] = DatasetType(
         ObjectDataset,
         odata.source,

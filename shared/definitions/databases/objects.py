@@ -47,7 +47,7 @@ class ObjectSource(TableSource):
         "allowedGroups", "baseRequestId", "batchSize", "consistencyLevel", "customRfcReadTableFunctionModule",
         "detectDatetime", "excludeLastRequest", "extractionMode", "httpRequestTimeout", "includeDeletedObjects",
         "nestingSeparator", "noTruncation", "packetSize", "pageSize", "preferredRegions", "readBehavior",
-        "sapDataColumnDelimiter", "subscriberProcess", "userScopeFilterUri",
+        "sapDataColumnDelimiter", "subscriberProcess", "systemColumns", "userScopeFilterUri",
     )  # fmt: skip
     export_settings: Any = None
     # Partitions only divide the work, so one read gives the same rows.

@@ -1,0 +1,1 @@
+"""Cosmos DB for NoSQL, through its SDK."""

@@ -1,0 +1,1 @@
+"""Delta tables on a Databricks cluster, through Databricks' SQL connector."""

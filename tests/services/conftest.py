@@ -1,0 +1,1 @@
+from tests.web.conftest import server  # noqa: F401
