@@ -130,6 +130,8 @@ def finish(runtime: Runtime, message: Finish) -> None:
 
     def end(stored: StoredRun) -> bool:
         run = stored.run
+        for clean_up in () if run.invoked_by.pipeline_run_id else list(runtime.clean_ups):
+            clean_up()
         if run.status in FINISHED:
             return False
         run.status, run.message, run.variables = message.status, message.message, message.variables

@@ -171,6 +171,10 @@ class Database(ABC):
             level = "REPEATABLE READ"
         self.execute(self.dialect.isolation.format(level))
 
+    def stay_open(self) -> Callable[[], None] | None:
+        """A hint that another activity may soon follow. Gives a function that frees what `close` then keeps, if any."""
+        return None
+
     def locate(self, table: Table) -> Table:
         """The table's actual name, for engines where case matters or there is no `dbo` schema."""
         return table

@@ -105,6 +105,8 @@ class Runtime(Struct):
     on_finish: Callable[["Runtime", PipelineRun], None] | None = None
     # Likewise after a rerun, but also in a process that fires no triggers.
     on_rerun_finish: Callable[["Runtime", PipelineRun], None] | None = None
+    # Each frees what activities keep open for later ones. They are called before a top-level run is recorded as ended.
+    clean_ups: set[Callable[[], None]] = set()
     # Whether runs and triggers leave `notices` for alerts. Only a process that sends alerts sets it.
     has_alerts: bool = False
     # Under `serve`: when a tick last ended without an error.

@@ -25,6 +25,8 @@ def session(call: Call, service: Service) -> Iterator[Database]:
     """Cancelling the attempt interrupts the running statement."""
     with _connect(call, service) as database, call.interruptible(database.interrupt):
         database.warn, database.staging_folder = call.warn, partial(_staging_folder, call)
+        if call.instance_id and (free := database.stay_open()):
+            call.runtime.clean_ups.add(free)
         for message in database.warnings():
             if _is_new(call.run_id, message):
                 call.warn(message)

@@ -38,11 +38,12 @@ class StandIn(Database):
         self._interrupted = threading.Event()
         self._stack = ExitStack()
         self._connection: Connection | None = None
+        self._stays_open = False
 
     @property
     def connection(self) -> Connection:
         if self._connection is None:
-            opening = files.use(self.path, self.settings, self._run_set_up_script, self._interrupted)
+            opening = files.use(self.path, self.settings, self._run_set_up_script, self._interrupted, self._stays_open)
             return self._connect_to(self._stack.enter_context(opening))
         return self._connection
 
@@ -128,6 +129,10 @@ class StandIn(Database):
         self._interrupted.set()
         if connection := self._connection:
             connection.interrupt()
+
+    def stay_open(self) -> Callable[[], None]:
+        self._stays_open = True
+        return files.close_idle
 
     def close(self) -> None:
         self._stack.close()

@@ -33,13 +33,14 @@ class Connection:
         self.depth = 0
         self.doomed = False
         self.began = datetime.now(UTC)  # the latest transaction
-        self._known: dict[bool, dict[str, Any]] = {False: {}, True: {}}  # by whether it is of temporary tables
         self._version = self._version_at_begin = file.version
+        self._known = {False: file.known.pop(self._version, {}), True: {}}  # by whether it is of temporary tables
         self._has_defined = False  # something shared, which is not yet committed
-        self.rows(f"USE {CATALOG}")
-        if not self.rows(f"FROM duckdb_schemas() WHERE database_name = 'stand-in' AND schema_name ILIKE '{schema}'"):
+        if not self.definitions(
+            f"FROM duckdb_schemas() WHERE database_name = 'stand-in' AND schema_name ILIKE '{schema}'"
+        ):
             with self.writing():
-                self.rows(f"CREATE SCHEMA IF NOT EXISTS {schema}")
+                self.rows(f"CREATE SCHEMA IF NOT EXISTS {CATALOG}.{schema}")
         self.rows(f"USE {CATALOG}.{schema}")
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -151,7 +152,9 @@ class Connection:
             self._cursor.interrupt()
 
     def close(self) -> None:
-        self.end(commit=False)
+        if self.depth:
+            self.end(commit=False)
+        self._file.known = {self._version: self._known[False]}
         self._cursor.close()
 
     def _leave(self) -> None:
@@ -185,6 +188,7 @@ class Connection:
         try:
             yield
         except (duckdb.Error, pa.ArrowException, OSError) as error:
+            self._file.is_usable &= not isinstance(error, duckdb.FatalException | duckdb.InternalException)
             self._doom()
             self.check()
             # What follows the first paragraph quotes the translation, which the user never wrote.

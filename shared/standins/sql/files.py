@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import duckdb
 
@@ -24,6 +24,9 @@ from shared.stopping import StopSignal, stop_signal
 # The name under which a file is attached. The file's own name could clash with a schema's.
 CATALOG = '"stand-in"'
 _POLL = 0.02
+# Opening and closing a file cost ten times what a small statement does, so a run keeps it open for its next activity.
+_IDLE_SECONDS = 0.1
+_WANTED = ".wanted"  # a file in the folder, by which another process asks for it
 _WAIT_FOR_OTHER_PROGRAMS = RetryPolicy(tries=60, first_wait=0.2, longest_wait=0.5)  # 30 seconds
 
 T = TypeVar("T")
@@ -80,15 +83,25 @@ class OpenFile:
         self.root = root
         self.writer = threading.Lock()
         self.version = 0  # rises with each committed change of a definition
+        # By version, what a closed connection had read of definitions. The next connection takes it over.
+        self.known: dict[int, dict[str, Any]] = {}
+        self.is_usable = True  # until DuckDB meets an error after which it must be opened again
 
 
 _folders: dict[Path, _RefCounted[None]] = {}
 _files: dict[Path, _RefCounted[OpenFile]] = {}
+_idle: dict[Path, ExitStack] = {}
+_idle_guard = threading.Lock()
 
 
 @contextmanager
-def use(path: Path, setup: str, fill: Callable[[OpenFile], None], interrupted: threading.Event) -> Iterator[OpenFile]:
-    """`setup` configures DuckDB. A file that is missing appears only once `fill` has succeeded."""
+def use(
+    path: Path, setup: str, fill: Callable[[OpenFile], None], interrupted: threading.Event, stays_open: bool = False
+) -> Iterator[OpenFile]:
+    """`setup` configures DuckDB. A file that is missing appears only once `fill` has succeeded.
+
+    With `stays_open`, the file is closed a moment after the block, or by `close_idle`.
+    """
     path = path.parent.resolve() / path.name
 
     def open_file(stack: ExitStack) -> OpenFile:
@@ -96,8 +109,41 @@ def use(path: Path, setup: str, fill: Callable[[OpenFile], None], interrupted: t
             _create(path, setup, fill, interrupted)
         return OpenFile(stack.enter_context(_attach(path, setup, interrupted)))
 
-    with _held(path, open_file, interrupted) as file:
+    with ExitStack() as hold:
+        file = hold.enter_context(_held(path, open_file, interrupted))
         yield file
+        if not file.is_usable or _take_request(path.parent):
+            close_idle()
+        elif stays_open:
+            _keep(path, hold.pop_all())
+
+
+def close_idle() -> None:
+    with _idle_guard:
+        while _idle:
+            _idle.popitem()[1].close()
+
+
+def _keep(path: Path, hold: ExitStack) -> None:
+    def expire() -> None:
+        with _idle_guard:
+            hold.close()
+
+    timer = threading.Timer(_IDLE_SECONDS, expire)
+    hold.callback(timer.cancel)
+    with _idle_guard:
+        if path in _idle:
+            _idle[path].close()
+        _idle[path] = hold
+        timer.start()
+
+
+def _take_request(folder: Path) -> bool:
+    """Whether another process has asked for the folder. One that is still waiting asks again."""
+    with suppress(FileNotFoundError):
+        (folder / _WANTED).unlink()
+        return True
+    return False
 
 
 def replace(
@@ -106,6 +152,7 @@ def replace(
     """Makes the file anew, and keeps the earlier one as `backup`."""
     path = path.parent.resolve() / path.name
     is_replaced = False
+    close_idle()
 
     def swap(stack: ExitStack) -> OpenFile:
         nonlocal is_replaced
@@ -141,6 +188,7 @@ def _lock(folder: Path, stack: ExitStack, interrupted: threading.Event) -> None:
     while True:
         with suppress(BlockingIOError):
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        (folder / _WANTED).touch()
         if interrupted.wait(_POLL):
             raise Interrupted
 

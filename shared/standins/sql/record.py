@@ -44,7 +44,7 @@ def save(connection: Connection, build: Build) -> None:
 
 
 def read(connection: Connection) -> Build | None:
-    found = connection.rows(f"SELECT comment FROM duckdb_sequences() WHERE sequence_name = '{_NAME}'")
+    found = connection.definitions(f"SELECT comment FROM duckdb_sequences() WHERE sequence_name = '{_NAME}'")
     return msgspec.json.decode(found[0][0], type=Build) if found else None
 
 
