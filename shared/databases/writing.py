@@ -307,6 +307,8 @@ def _beyond_code_page(values: pa.Array, code_page: int) -> list[int]:
 def _overlong(values: pa.Array, length: int) -> list[int]:
     import pyarrow.compute as pc
 
+    if (pc.max(pc.binary_length(values)).as_py() or 0) <= length:
+        return []
     # SQL drops excess trailing spaces without an error.
     lengths = pc.utf8_length(pc.utf8_rtrim(values, " ")) if values.type == pa.string() else pc.binary_length(values)
     return list(pc.indices_nonzero(pc.greater(lengths, length)).to_pylist())

@@ -253,3 +253,13 @@ select count(distinct table_name) from information_schema.columns where 1 = 1 an
 create table dbo.more (a int) select count(distinct table_name) from information_schema.columns where table_name = 'items' or table_name = 'more'  =>  2
 create table dbo.more (a int) select count(*) from information_schema.columns a, information_schema.columns b where a.table_name = 'items' and a.ordinal_position = 1 and b.table_name = 'more'  =>  1
 create table dbo.more (a int) select name from sys.columns where object_id = object_id(N'[dbo].[more]')  =>  'a'
+-- A few changed rows are checked by themselves.
+create table t (k varchar(5) primary key); insert t values ('a'), ('b'); update t set k = 'A ' where k = 'b'  =>  error: duplicate key
+create table t (id int, n int check (n > 0)); insert t values (1, 1), (2, 2); update t set n = 0 where id = 2  =>  error: CHECK
+create table t (a int references items (id)); insert t values (1), (2); update t set a = 9 where a = 2  =>  error: FOREIGN KEY
+create table t (id int primary key); create table u (id int references t); insert t values (1), (2); insert u values (1); update t set id = 3 where id = 1  =>  error: FOREIGN KEY
+create table t (id int primary key); create table u (id int references t); insert t values (1), (2); insert u values (1); update t set id = 3 - id; delete t where id = 2; select id from t  =>  1
+create table t (id int primary key); begin tran; insert t values (1); insert t values (2); update t set id = 2 where id = 1  =>  error: duplicate key
+create table t (id int, n int); insert t values (1, 0), (2, 0); update t set n = n + 1 from t join (values (1), (1), (2), (1)) v(id) on v.id = t.id; select @@rowcount, sum(n) from t  =>  2, 2
+create table t (id int); insert t values (1), (2); delete t from t join (values (1), (1)) v(id) on v.id = t.id; select @@rowcount, sum(id) from t  =>  1, 2
+create table t (s varchar(9)); create table u (s nvarchar(2)); insert t values ('éé'), ('a    '); insert u select s from t; select s + '|' from u order by 1  =>  'a |'; 'éé|'

@@ -10,8 +10,9 @@ import duckdb
 import pytest
 
 from shared.databases.model import DatabaseError
+from shared.standins.sql import files
 from shared.standins.sql.tsql.tokens import batches, tokenize
-from tests.harness import activity, expression
+from tests.harness import activity, eventually, expression
 from tests.standin.conftest import stand_in
 
 SSMS = """USE [Shop]\r
@@ -127,6 +128,51 @@ def test_the_file_is_free_after_use(tmp_path):
         database.execute("SELECT 1 AS n INTO t")
     code = "import duckdb, sys; print(duckdb.connect(sys.argv[1]).execute('FROM dbo.t').fetchall())"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "Db.duckdb"], text=True) == "[(1,)]\n"
+
+
+def test_a_run_opens_the_file_once_and_frees_it_at_its_end(lab, monkeypatch):
+    opened, attach = [], files._attach
+    monkeypatch.setattr(files, "_IDLE_SECONDS", 600)
+    service = lab.service("db", "AzureSqlDatabase")
+    lab.run([script(service, "CREATE TABLE t (id int IDENTITY)")])
+    monkeypatch.setattr(files, "_attach", lambda *given: opened.append(given) or attach(*given))
+    body = [script(service, expression("ALTER TABLE t ADD c@{item()} int; INSERT t DEFAULT VALUES"))]
+    run = lab.run([activity("Each", "ForEach", {"items": [1, 2, 3], "isSequential": True, "activities": body})])
+    assert (run["status"], len(opened)) == ("Succeeded", 1)
+    with duckdb.connect(lab.local / "db.duckdb") as connection:
+        assert connection.execute("SELECT id, c3 FROM dbo.t").fetchall() == [(1, None), (2, None), (3, None)]
+
+
+def test_a_run_that_keeps_the_file_busy_lets_another_process_in(lab):
+    lab.file("db.sql", "CREATE TABLE t (n int)")
+    body = [script(lab.service("db", "AzureSqlDatabase"), "SELECT COUNT(*) AS n FROM t")]
+    is_filled = expression("@greater(activity('Script').output.resultSets[0].rows[0].n, 0)")
+    lab.pipeline("main", [activity("Until", "Until", {"expression": is_filled, "activities": body})])
+    run_id = lab.launch("main")
+    eventually((lab.local / "db.duckdb").exists)
+    with stand_in(lab.local, name="db") as database:
+        database.execute("INSERT t VALUES (1)")
+    lab.process.communicate()
+    assert lab.show(run_id)["status"] == "Succeeded"
+
+
+def test_an_upsert_of_many_rows_keeps_the_tables_rules(lab):
+    lab.file(
+        "db.sql",
+        """CREATE TABLE t (k varchar(9) PRIMARY KEY, n int CHECK (n < 5000))
+        INSERT t SELECT CONCAT('K', value), 0 FROM GENERATE_SERIES(1, 1500)""",
+    )
+    table = lab.dataset("table", "AzureSqlTable", lab.service("db", "AzureSqlDatabase"), {"table": "t"})
+
+    def upsert(factor):
+        query = f"SELECT CONCAT('k', value) AS k, {factor} * (3000 - value) AS n FROM GENERATE_SERIES(501, 2000)"
+        properties = {"source": {"sqlReaderQuery": query}, "sink": {"writeBehavior": "upsert"}}
+        return lab.run([activity("Copy", "Copy", properties, inputs=[table], outputs=[table])])
+
+    upsert(1).output("Copy")
+    assert "CHECK" in upsert(3).error("Copy")
+    with stand_in(lab.local, name="db") as database:
+        assert database.query("SELECT COUNT(*), SUM(n) FROM t") == [(2000, sum(range(1000, 2500)))]
 
 
 def test_a_writer_that_waits_can_be_interrupted(tmp_path):

@@ -25,7 +25,7 @@ from shared.stopping import StopSignal, stop_signal
 CATALOG = '"stand-in"'
 _POLL = 0.02
 # Opening and closing a file cost ten times what a small statement does, so a run keeps it open for its next activity.
-_IDLE_SECONDS = 0.1
+_IDLE_SECONDS = 0.25
 _WANTED = ".wanted"  # a file in the folder, by which another process asks for it
 _WAIT_FOR_OTHER_PROGRAMS = RetryPolicy(tries=60, first_wait=0.2, longest_wait=0.5)  # 30 seconds
 

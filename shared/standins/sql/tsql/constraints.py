@@ -14,27 +14,40 @@ from shared.standins.sql.tsql.tokens import stored_expression
 KEYS = ("PRIMARY KEY", "UNIQUE")
 # DuckDB numbers the rows that the open transaction has inserted from here.
 _IS_NEW = "rowid >= 36028797018960000"
+# Up to this many changed rows are checked by themselves, and more by a pass over the whole table.
+FEW_ROWS = 1000
 
 
-def verify(frame: Frame, layout: Layout, written: Collection[str] | None = None, only_new: bool = False) -> None:
+def written_rows(layout: Layout, count: int, updated: str = "") -> str:
+    """A query for the `count` rows that were just inserted or have the ids `updated`. Empty unless they are few."""
+    if count > FEW_ROWS:
+        return ""
+    # The limits tell DuckDB that the rows are few, so that it looks them up in the other side of a join.
+    inserted = f"(FROM {layout.sql} WHERE {_IS_NEW} ORDER BY rowid DESC LIMIT {count})"
+    return inserted + f" UNION ALL (FROM {layout.sql} WHERE rowid IN ({updated}) LIMIT {count})" * bool(updated)
+
+
+def verify(frame: Frame, layout: Layout, written: Collection[str] | None = None, among: str = "") -> None:
     """Checks the table, after the columns `written` (by default, all) have got new values.
 
-    `only_new` keeps to the rows that the transaction has inserted, which is quicker when they are few.
+    `among` is a query for the only rows that may be at fault.
     """
     for each in layout.enforced:
         if written is not None and not each.source and not any(name in written for name in each.columns):
             continue
         if each.kind in KEYS:
-            shown = ", ".join(f"first(CAST(t.{layout.column(name).sql} AS VARCHAR))" for name in each.columns)
+            shown = ", ".join(f"CAST(first(t.{layout.column(name).sql}) AS VARCHAR)" for name in each.columns)
             keys = ", ".join(_keys(frame, layout, each.columns, "t"))
             pairs = zip(*(_keys(frame, layout, each.columns, alias) for alias in "to"), strict=True)
             same = " AND ".join(f"{one} IS NOT DISTINCT FROM {two}" for one, two in pairs)
-            like_new = f"SEMI JOIN (FROM {layout.sql} WHERE {_IS_NEW}) o ON {same}" * only_new
+            like_new = f"SEMI JOIN ({among}) o ON {same}" * bool(among)
             rows = f"FROM {layout.sql} t {like_new} WHERE {_applies(frame, layout, each, 't')}"
-            for row in frame.connection.rows(f"SELECT {shown} {rows} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"):
+            repeated = f"{rows} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"
+            if frame.connection.rows(f"SELECT 1 {repeated}"):
+                [row] = frame.connection.rows(f"SELECT {shown} {repeated}")
                 values = ", ".join("<NULL>" if value is None else value for value in row)
                 raise SqlServerError(f"{_message(layout, each)} The duplicate key value is ({values}).", 2627)
-        elif _any_broken(frame, layout, each, only_new):
+        elif _any(frame, f"({among})" if among else layout.sql, broken(frame, layout, each, among)):
             raise SqlServerError(_message(layout, each), 547)
 
 
@@ -45,9 +58,11 @@ def referrers(frame: Frame, layout: Layout) -> list[tuple[Layout, Constraint]]:
     return [(child, each) for child in children for each in child.enforced if each.parent == own]
 
 
-def verify_referrers(frame: Frame, layout: Layout, changed: Collection[str] | None = None) -> None:
+def verify_referrers(frame: Frame, layout: Layout, changed: Collection[str] | None = None, former: str = "") -> None:
+    """`former` is a table of the changed rows as they were, if they are known."""
     for child, each in referrers(frame, layout):
-        if (changed is None or set(changed) & set(each.parent_columns)) and _any_broken(frame, child, each):
+        is_touched = changed is None or set(changed) & set(each.parent_columns)
+        if is_touched and _any(frame, child.sql, orphaned(frame, child, each, former)):
             if each.cascades and (changed is not None or not each.on_delete):
                 raise Unsupported(f"the cascading action of the foreign key {each.name}")
             raise SqlServerError(_message(child, each), 547)
@@ -100,8 +115,8 @@ def _applies(frame: Frame, layout: Layout, each: Constraint, alias: str) -> str:
     return expressions.condition(stored_expression(each.source), scope) if each.source else "true"
 
 
-def broken(frame: Frame, layout: Layout, each: Constraint) -> str:
-    """For a check or foreign key, whether the row `t` breaks it."""
+def broken(frame: Frame, layout: Layout, each: Constraint, among: str = "") -> str:
+    """For a check or foreign key, whether the row `t` breaks it. The query `among` may give all such rows."""
     if each.kind == "CHECK":
         return f"NOT {_applies(frame, layout, each, 't')}"
     if each.parent is None:
@@ -111,12 +126,25 @@ def broken(frame: Frame, layout: Layout, each: Constraint) -> str:
     if len(mine) != len(theirs):
         raise DatabaseError(f"The foreign key '{each.name}' does not match a key of '{parent}'.")
     same = " AND ".join(f"{one} = {two}" for one, two in zip(mine, theirs, strict=True))
-    return " AND ".join([*(f"{one} IS NOT NULL" for one in mine), f"NOT EXISTS (FROM {parent.sql} o WHERE {same})"])
+    parents = f"(SELECT o.* FROM {parent.sql} o SEMI JOIN ({among}) t ON {same})" if among else parent.sql
+    return " AND ".join([*(f"{one} IS NOT NULL" for one in mine), f"NOT EXISTS (FROM {parents} o WHERE {same})"])
 
 
-def _any_broken(frame: Frame, layout: Layout, each: Constraint, only_new: bool = False) -> bool:
-    test, among = broken(frame, layout, each), f" AND t.{_IS_NEW}" * only_new
-    return bool(test and frame.connection.rows(f"SELECT 1 FROM {layout.sql} t WHERE {test}{among} LIMIT 1"))
+def orphaned(frame: Frame, child: Layout, each: Constraint, former: str) -> str:
+    """Whether the row `t` has lost its parent, which is then in the table `former` if that is given."""
+    if not (former and each.parent):
+        return broken(frame, child, each)
+    mine, theirs = (
+        _keys(frame, child, each.columns, "t"),
+        _keys(frame, frame.table(each.parent), each.parent_columns, "o"),
+    )
+    same = " AND ".join(f"{one} = {two}" for one, two in zip(mine, theirs, strict=True))
+    referred = f"EXISTS (FROM {former} o WHERE {same})"
+    return f"{referred} AND {broken(frame, child, each, f'FROM {child.sql} t WHERE {referred}')}"
+
+
+def _any(frame: Frame, rows: str, test: str) -> bool:
+    return bool(test and frame.connection.rows(f"SELECT 1 FROM {rows} t WHERE {test} LIMIT 1"))
 
 
 def _message(layout: Layout, each: Constraint) -> str:

@@ -14,6 +14,10 @@ from shared.standins.sql.tsql.types import BIT, INT, NULL, NUMBERS, TIMES, SqlTy
 # Every date and time type reads such a literal alike, so it needs no general parser.
 _PLAIN_TIME = re.compile(r"(19|2\d)\d\d-\d\d-\d\d([ T][01]\d:\d\d:\d\d(\.\d{1,3})?Z?)?")
 _COLUMN = re.compile(r'\w+\.(\w+|"[^"]*")')
+_PLAIN_TEXT = r"CAST\('[^']*' AS VARCHAR\)|'[^']*'::VARCHAR"
+_PLAIN_VALUE = re.compile(
+    rf"CAST\(NULL AS \w+\)|CAST\(('?)\d{{1,9}}\1 AS (?:INTEGER|BIGINT)\)|{_PLAIN_TEXT}|left\((?:{_PLAIN_TEXT}), \d+\)"
+)
 _LONGEST_TEXT = {"bit": 1, "tinyint": 3, "smallint": 6, "int": 11, "bigint": 20}
 _WIDTHS = {"bit": 1, "tinyint": 1, "smallint": 2, "int": 4, "bigint": 8}
 
@@ -25,6 +29,11 @@ def typed(sql: str, kind: SqlType) -> Value:
 def from_stored_text(written: str | None, kind: SqlType) -> Value:
     """The value for which DuckDB gave this text."""
     return typed("NULL" if written is None else text(written), kind)
+
+
+def is_plain(value: Value) -> bool:
+    """Whether it is a literal that cannot fail, and so needs no query to evaluate it."""
+    return bool(_PLAIN_VALUE.fullmatch(value.sql))
 
 
 def constant(value: Any) -> Value:
@@ -89,7 +98,10 @@ def assign(value: Value, to: SqlType, place: str) -> Value:
         if not 0 < value.type.size <= to.size:
             length = "length(rtrim(v, ' '))" if to.family == "text" else "octet_length(v)"
             error = fail(f"String or binary data would be truncated in {place}.")
-            value = Value(let(value.sql, f"CASE WHEN {length} > {to.size} THEN {error} ELSE v END"), value.type)
+            checked = Value(let(value.sql, f"CASE WHEN {length} > {to.size} THEN {error} ELSE v END"), value.type)
+            if to.name in ("varchar", "nvarchar") and _COLUMN.fullmatch(value.sql):  # counting bytes is quick
+                return Value(f"if(strlen({value.sql}) <= {to.size}, {value.sql}, {convert(checked, to).sql})", to)
+            value = checked
         return convert(value, to)
     return implicit(value, to)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import pyarrow as pa
 
@@ -13,8 +13,8 @@ from shared.databases.model import BIND, Column, DatabaseError, Parameter, Reply
 from shared.databases.script_state import ScriptState
 from shared.standins.sql.base import StandIn, result_of
 from shared.standins.sql.tsql import constraints, ddl, inlining, queries, row_changes, select, statements, tables
-from shared.standins.sql.tsql.conversions import constant
-from shared.standins.sql.tsql.scope import Scope
+from shared.standins.sql.tsql.conversions import constant, key
+from shared.standins.sql.tsql.scope import Scope, table_source
 from shared.standins.sql.tsql.session import Frame, Options, Relation, Return, Session
 from shared.standins.sql.tsql.tables import Layout, TableColumn
 from shared.standins.sql.tsql.tokens import batches, tokenize
@@ -110,15 +110,16 @@ class SqlServerStandIn(StandIn):
     def load(self, table: Table, columns: list[Column], batches: Iterable[pa.RecordBatch]) -> None:
         frame = Frame(self._session)
         with self.connection.writing():
-            layout = frame.table(table)
+            layout, count = frame.table(table), 0
             for batch in batches:
                 with self._insertion(frame, layout, batch) as change:
                     if not layout.triggers:
-                        row_changes.insert(change, verified=False)
+                        count += row_changes.insert(change, verified=False)
                         continue
                     row_changes.perform(change)
                 layout = frame.table(table)  # a trigger may have used identity values
-            constraints.verify(frame, layout)
+            if count:
+                constraints.verify(frame, layout, among=constraints.written_rows(layout, count))
 
     def rejected_rows(self, table: Table, columns: list[Column], batch: pa.RecordBatch) -> dict[int, str]:
         frame = Frame(self._session)
@@ -156,6 +157,21 @@ class SqlServerStandIn(StandIn):
         ddl.create(frame, Layout("", f"#{name}", shape))
         return Table(f"#{name}")
 
+    def update_from(self, table: Table, stage: Table, names: list[str], keys: list[str]) -> None:
+        """The stage has the table's types and each key once, so a plain table needs no copy of the changed rows."""
+        frame = Frame(self._session)
+        with self.connection.writing():
+            layout, staged = frame.table(table), frame.table(stage)
+            is_plain = not (layout.triggers or layout.history or any(each.computed for each in layout.columns))
+            if not is_plain or self._session.evaluate(f"count(*) FROM {staged.sql}") <= constraints.FEW_ROWS:
+                return super().update_from(table, stage, names, keys)
+            sides = [Scope(frame, [table_source("", each, alias)]) for each, alias in ((layout, "t"), (staged, "s"))]
+            same = " AND ".join(" = ".join(key(side.column(name)) for side in sides) for name in keys)
+            settings = ", ".join(f"{column.sql} = s.{column.sql}" for column in map(layout.column, names))
+            self.connection.rows(f"UPDATE {layout.sql} t SET {settings} FROM {staged.sql} s WHERE {same}")
+            constraints.verify(frame, layout, names)
+            return constraints.verify_referrers(frame, layout, names)
+
     def insert_from(self, table: Table, stage: Table, columns: list[Column], keys: list[str]) -> None:
         self._session.identity_insert = Frame(self._session).table(table).sql
         super().insert_from(table, stage, columns, keys)
@@ -167,7 +183,7 @@ class SqlServerStandIn(StandIn):
             frame.variables.update((f"@__{index}", constant(value)) for index, value in enumerate(values))
             sql = with_binds(sql, map("{} ".format, frame.variables))
         with _nesting_limit():
-            return frame, [statements.batch(reader) for reader in batches(sql)]
+            return frame, (_compiled_once if values else _compiled)(sql)
 
     def _run(self, frame: Frame, blocks: list[statements.Block]) -> None:
         session = self._session
@@ -192,6 +208,14 @@ class SqlServerStandIn(StandIn):
         with self.connection.registered(batch) as name:
             names = batch.schema.names
             yield row_changes.insertion(frame, layout, names, Relation(f"FROM {name}", names, kinds))
+
+
+def _compiled(sql: str) -> list[statements.Block]:
+    return [statements.batch(reader) for reader in batches(sql)]
+
+
+# For SQL with bound values, which comes again with others.
+_compiled_once = lru_cache(maxsize=256)(_compiled)
 
 
 @contextmanager

@@ -271,7 +271,8 @@ def _merge(reader: TokenReader, name: Table, head: _Prefix) -> CompiledStatement
         else:
             present = _add(scope, label, layout)
             shown = target = scope.sources[1]
-        rows = f'FROM (SELECT *, true AS "$found" FROM {relation} s) {alias} FULL JOIN {present}'
+        kind = "FULL" if any(side == "target" for side, *_ in whens) else "LEFT"
+        rows = f'FROM (SELECT *, true AS "$found" FROM {relation} s) {alias} {kind} JOIN {present}'
         scope.rows = [f"FROM {relation} {alias}", rows + " ON true"]
         rows += f" ON {expressions.condition(on, scope)}"
         scope.rows = [rows]

@@ -144,14 +144,12 @@ def _invoke(
     for name in given.keys() - known:
         hint = did_you_mean(name, known)
         raise SqlServerError(f"{given[name].name} is not a parameter for procedure {label}.{hint}", 8145)
-    items = [
-        (each.name.lower(), value)
+    items = {
+        each.name.lower(): value
         for each in parameters
         if (value := _bind(caller, frame, each, given.get(each.name.lower())))
-    ]
-    if items:  # one query evaluates them all
-        relation = queries.relation_of(items, "")
-        frame.variables.update(zip(relation.names, next(frame.session.constants(relation)), strict=True))
+    }
+    frame.variables.update(zip(items, frame.session.all_frozen(list(items.values())), strict=True))
     code = inlining.run_body(frame, body)
     for name, argument in given.items():
         if argument.output:

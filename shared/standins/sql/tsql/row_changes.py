@@ -16,8 +16,6 @@ from shared.standins.sql.tsql.tables import Layout, TableColumn
 from shared.standins.sql.tsql.tokens import stored_expression
 from shared.standins.sql.tsql.types import NULL, NVARCHAR, Value
 
-_FEW_ROWS = 1000
-
 
 class Branch(NamedTuple):
     action: str  # INSERT, UPDATE or DELETE
@@ -82,10 +80,7 @@ def perform(change: Change, output: Sequence[exp.Expr] = (), deliver: Callable[[
     sources = change.scope.sources if output or layout.triggers else []
     carried = [item for source in sources for _, item in source.columns]
     connection.rows(f"CREATE TEMPORARY TABLE {stage} AS {planned(change, carried)}")
-    repeats = f'FROM {stage} WHERE "$row" IS NOT NULL GROUP BY "$row" HAVING count(*) > 1 LIMIT 1'
-    if change.merge and connection.rows(f"SELECT 1 {repeats}"):
-        raise SqlServerError("The MERGE statement attempted to UPDATE or DELETE the same row more than once.", 8672)
-    counts = dict(connection.rows(f'SELECT "$action", count(*) FROM {stage} GROUP BY ALL'))
+    counts = _counts(change, stage)
     actions = [each for each in ("INSERT", "UPDATE", "DELETE") if any(each == one.action for one in change.branches)]
     replaced = [bool(triggers.due(frame, layout, action, instead=True)) for action in actions]
     if any(replaced) and not all(replaced):
@@ -103,12 +98,34 @@ def perform(change: Change, output: Sequence[exp.Expr] = (), deliver: Callable[[
     return int(sum(counts.values()))
 
 
+def _counts(change: Change, stage: str) -> dict[str, int]:
+    """By action. A join may have brought a row more than once, and then the first stays."""
+    connection = change.scope.frame.connection
+    counts = dict(connection.rows(f'SELECT "$action", count(*) FROM {stage} GROUP BY ALL'))
+    repeats = f'FROM {stage} WHERE "$row" IS NOT NULL GROUP BY "$row" HAVING count(*) > 1 LIMIT 1'
+    may_repeat = sum(counts.values()) > 1 and counts.keys() - {"INSERT"}
+    if not (may_repeat and connection.rows(f"SELECT 1 {repeats}")):
+        return counts
+    if change.merge:
+        raise SqlServerError("The MERGE statement attempted to UPDATE or DELETE the same row more than once.", 8672)
+    firsts = f'SELECT min(rowid) FROM {stage} GROUP BY "$row"'
+    dropped = connection.count(f"DELETE FROM {stage} WHERE rowid NOT IN ({firsts})")
+    return {action: count - dropped for action, count in counts.items()}  # there is one action
+
+
 def _apply(change: Change, stage: str, counts: dict[str, int]) -> None:
     layout, frame = change.layout, change.scope.frame
     connection = frame.connection
     temporal.keep_history(frame, layout, f'SELECT "$row" FROM {stage}')
     updated = {name for branch in change.branches if branch.action == "UPDATE" for name in branch.values}
     updated |= {column.name for column in layout.columns if column.computed}
+    changed, ids, former = sum(counts.values()) - counts.get("INSERT", 0), f'SELECT "$row" FROM {stage}', ""
+    is_referred_to = (
+        "DELETE" in counts or updated & set(key.parent_columns) for _, key in constraints.referrers(frame, layout)
+    )
+    if 0 < changed <= constraints.FEW_ROWS and any(is_referred_to):
+        former = quote(f"${frame.session.alias()}")
+        connection.rows(f"CREATE TEMPORARY TABLE {former} AS FROM {layout.sql} WHERE rowid IN ({ids})")
     if "DELETE" in counts:
         connection.rows(
             f"""DELETE FROM {layout.sql} WHERE rowid IN (SELECT "$row" FROM {stage} WHERE "$action" = 'DELETE')"""
@@ -123,21 +140,23 @@ def _apply(change: Change, stage: str, counts: dict[str, int]) -> None:
         _after_insert(change, counts["INSERT"], verified=True)
     _use_versions(change, sum(counts.values()))
     if "UPDATE" in counts:
-        constraints.verify(frame, layout, updated)
+        constraints.verify(frame, layout, updated, constraints.written_rows(layout, sum(counts.values()), ids))
     if "DELETE" in counts:
-        _cascade(frame, layout, updated if "UPDATE" in counts else set())
-    if counts.keys() - {"INSERT"}:
-        constraints.verify_referrers(frame, layout, None if "DELETE" in counts else updated)
+        _cascade(frame, layout, updated if "UPDATE" in counts else set(), former)
+    if changed:
+        constraints.verify_referrers(frame, layout, None if "DELETE" in counts else updated, former)
+    if former:
+        connection.rows(f"DROP TABLE {former}")
 
 
-def _cascade(frame: Frame, parent: Layout, updated: set[str]) -> None:
+def _cascade(frame: Frame, parent: Layout, updated: set[str], former: str) -> None:
     """Takes the ON DELETE actions for the rows whose parents are gone."""
     for child, key in constraints.referrers(frame, parent):
         if not key.on_delete:
             continue
         if updated.intersection(key.parent_columns):
             raise Unsupported(f"a MERGE that both deletes and updates what the foreign key {key.name} refers to")
-        rows = f"FROM {child.sql} t WHERE {constraints.broken(frame, child, key)}"
+        rows = f"FROM {child.sql} t WHERE {constraints.orphaned(frame, child, key, former)}"
         if frame.connection.rows(f"SELECT 1 {rows} LIMIT 1"):
             target, null = table_source(child.name, child, "t"), Value("NULL", NULL)
             values = {
@@ -176,7 +195,10 @@ def planned(change: Change, carried: list[Value] | None = None) -> str:
     ]
     sql = f"SELECT {', '.join(items)} {change.rows}"
     if target and not change.merge:  # a join may bring a row more than once, or as NULLs
-        sql = f'SELECT DISTINCT ON ("$row") * FROM ({sql}) WHERE "$row" IS NOT NULL'
+        # DISTINCT is slow, so `_counts` sees to repeats unless rows are to be counted here.
+        is_counted = change.limit or any(column.computed == tables.ROWVERSION for column in layout.columns)
+        distinct = 'DISTINCT ON ("$row")' if is_counted else ""
+        sql = f'SELECT {distinct} * FROM ({sql}) WHERE "$row" IS NOT NULL'
     sql = f'FROM ({sql}) WHERE "$action" IS NOT NULL {change.limit}' if change.merge or change.limit else sql
     if not target:
         sql = constraints.without_ignored_duplicates(frame, layout, sql)
@@ -239,7 +261,7 @@ def _after_insert(change: Change, inserted: int, verified: bool) -> None:
         frame.identity = frame.session.identity = layout.last_identity
         tables.save(frame.connection, layout)
     if inserted and verified:
-        constraints.verify(frame, layout, written, only_new=inserted <= _FEW_ROWS)
+        constraints.verify(frame, layout, written, constraints.written_rows(layout, inserted))
 
 
 def _staged(name: str, layout: Layout) -> Source:

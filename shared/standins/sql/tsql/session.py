@@ -16,7 +16,7 @@ from shared.standins.sql import record, routines
 from shared.standins.sql.connection import Connection
 from shared.standins.sql.errors import Unsupported
 from shared.standins.sql.tsql import tables
-from shared.standins.sql.tsql.conversions import convert, from_stored_text, implicit, typed
+from shared.standins.sql.tsql.conversions import convert, from_stored_text, implicit, is_plain, typed
 from shared.standins.sql.tsql.tables import Layout
 from shared.standins.sql.tsql.tokens import TokenReader, tokenize
 from shared.standins.sql.tsql.types import SqlType, Value
@@ -153,8 +153,14 @@ class Session:
 
     def frozen(self, value: Value) -> Value:
         """Evaluates it now, and gives it as an SQL literal."""
-        [[found]] = self.constants(Relation(f"SELECT {value.sql} AS c0", [""], [value.type]))
-        return found
+        return self.all_frozen([value])[0]
+
+    def all_frozen(self, values: list[Value]) -> list[Value]:
+        """One query evaluates all that need it."""
+        if all(map(is_plain, values)):
+            return [Value(value.sql, value.type) for value in values]
+        columns = ", ".join(f"{value.sql} AS c{index}" for index, value in enumerate(values))
+        return next(self.constants(Relation(f"SELECT {columns}", [""] * len(values), [value.type for value in values])))
 
     def evaluate(self, sql: str) -> Any:
         return self.connection.rows(f"SELECT {sql}")[0][0]
