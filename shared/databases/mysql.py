@@ -241,6 +241,14 @@ class MySql(DbApiDatabase):
         self.execute("SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')")
         super().begin()
 
+    def append(self, table: Table, columns: list[Column], batch: pa.RecordBatch) -> None:
+        from shared.databases.mysql_rows import value_lists  # loads pyarrow.compute
+
+        names = self.dialect.names([column.name for column in columns])
+        with self._cursor() as cursor:
+            for rows in value_lists(batch, self._connection.escape):
+                cursor.execute(f"INSERT INTO {self.dialect.table(table)} ({names}) VALUES {rows}")
+
     def drop_stage(self, stage: Table) -> None:
         self.execute(f"DROP TEMPORARY TABLE {self.dialect.table(stage)}")
 
@@ -248,6 +256,11 @@ class MySql(DbApiDatabase):
         changes = ", ".join(f"t.{name} = s.{name}" for name in map(self.dialect.quote, names))
         target, source = self.dialect.table(table), self.dialect.table(stage)
         self.execute(f"UPDATE {target} t JOIN {source} s ON {self._match('t', keys)} SET {changes}")
+
+    def delete_from(self, table: Table, stage: Table, keys: list[str]) -> None:
+        """With EXISTS, the server would read the whole stage for each row of the table."""
+        target, source = self.dialect.table(table), self.dialect.table(stage)
+        self.execute(f"DELETE {target} FROM {target} JOIN {source} s ON {self._match(target, keys)}")
 
     def interrupt(self) -> None:
         if self._running is not None:

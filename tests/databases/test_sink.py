@@ -1,7 +1,9 @@
 """Writing to every database."""
 
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from shared.databases.database import Database
@@ -178,3 +180,24 @@ def test_upsert_keeps_identity_values(bench, engine):
     table = engine.table("id int IDENTITY PRIMARY KEY, name varchar(5)", "'old'")
     bench.load("id,name\n1,new\n7,added\n", table, UPSERT).output("copy")
     assert engine.rows(table) == [(1, "new"), (7, "added")]
+
+
+@only("mariadb")
+@pytest.mark.parametrize("mode", ["", "NO_BACKSLASH_ESCAPES"])
+def test_values_reach_mysql_as_they_are(bench, engine, mode):
+    others = "d double, n decimal(30, 20), t datetime(6), day date, b blob, f boolean"
+    table = engine.table(f"id int, s longtext CHARACTER SET utf8mb4, {others}")
+    odd = {
+        "s": ["'); DROP TABLE t; --", "\\", "\\'", "a\0\x1a\r\n%s é😀", "", "NULL", "x" * 1_100_000, "y"],
+        "d": [0.1, 1e22, 5e-324, 1.7976931348623157e308, 100.0, -1 / 3],
+        "n": pa.array(map(Decimal, ("0", "1e-20", "-1234567890.12345678901234567891")), pa.decimal128(30, 20)),
+        "t": [datetime(1, 2, 3, 4, 5, 6, 7), datetime(9999, 12, 31)],
+        "day": [date(999, 1, 2)],
+        "b": [b"\0\xff'", b""],
+        "f": [True, False],
+    }
+    columns = {name: pa.array(values) for name, values in odd.items()}
+    padded = {name: pa.concat_arrays([each, pa.nulls(9 - len(each), each.type)]) for name, each in columns.items()}
+    rows = pa.table({"id": range(9)} | padded)
+    bench.load(rows, table, {"preCopyScript": f"SET SESSION sql_mode = 'STRICT_ALL_TABLES,{mode}'"}).output("copy")
+    assert engine.rows(table) == [tuple(row.values()) for row in rows.to_pylist()]
