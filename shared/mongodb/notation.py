@@ -75,8 +75,9 @@ def _fraction(text: str, may_round: bool) -> float | Decimal128:
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_strict).encode
 _DECODERS = {
-    may_round: json.JSONDecoder(object_hook=_typed, parse_float=partial(_fraction, may_round=may_round))
+    (may_round, hook): json.JSONDecoder(object_hook=hook, parse_float=partial(_fraction, may_round=may_round))
     for may_round in (False, True)
+    for hook in (None, _typed)
 }
 
 
@@ -93,7 +94,7 @@ def from_json(text: str, may_round: bool = True) -> Document:
     A fraction that a double would change becomes a Decimal128. One too long even for that needs `may_round`.
     """
     try:
-        document = _DECODERS[may_round].decode(text)
+        document = _DECODERS[may_round, _typed if '"$' in text or "\\u0024" in text else None].decode(text)
     except (BSONError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
         raise ValueError(str(error) or "a value does not fit its type") from None
     if not isinstance(document, dict):

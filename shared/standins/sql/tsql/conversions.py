@@ -224,7 +224,10 @@ def _to_binary(value: Value, to: SqlType, style: int | None) -> str:
     elif style in (1, 2):
         digits = f"substr({value.sql}, {3 if style == 1 else 1})"
     else:
-        digits = _utf16(value.sql) if source.unicode else _code_page(value.sql)
+        # ASCII is quick: each character is its own byte, and a zero after it in UTF-16.
+        spread = "array_to_string(string_split(v, ''), chr(0)) || repeat(chr(0), sign(strlen(v)))"
+        plain, other = (spread, _utf16("v")) if source.unicode else ("v", _code_page("v"))
+        digits = let(value.sql, f"if(strlen(v) = length(v), hex({plain}), {other})")
     if to.size:
         digits = f"rpad({digits}, {2 * to.size}, '0')" if fixed else f"left({digits}, {2 * to.size})"
     return f"unhex({digits})"

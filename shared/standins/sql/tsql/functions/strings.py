@@ -63,9 +63,10 @@ def _charindex(needle: Value, value: Value, start: Value | None = None) -> Value
 
 def _patindex(pattern: Value, value: Value) -> Value:
     kind = common([pattern := as_text(pattern), value := as_text(value)])
-    parts = f"{{p: {like_pattern(pattern, kind)}, s: {folded(value.sql, kind)}}}"
-    lazy = "if(starts_with(v.p, '(?s).*'), '(?s)^(.*?)' || v.p[7:], '^()' || v.p) || '$'"
-    return typed(let(parts, f"if(NOT regexp_matches(v.s, {lazy}), 0, length(regexp_extract(v.s, {lazy}, 1)) + 1)"), INT)
+    lazy = let(like_pattern(pattern, kind), "if(starts_with(v, '(?s).*'), '(?s)^(.*?)' || v[7:], '^()' || v) || '$'")
+    parts = f"{{p: {lazy}, s: {folded(value.sql, kind)}}}"
+    used = "v.p" if pattern.literal is None else lazy  # DuckDB compiles only a constant just once
+    return typed(let(parts, f"if(NOT regexp_matches(v.s, {used}), 0, length(regexp_extract(v.s, {used}, 1)) + 1)"), INT)
 
 
 def _replace(value: Value, old: Value, new: Value) -> Value:
