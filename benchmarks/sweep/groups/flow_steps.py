@@ -64,7 +64,7 @@ def _chained(steps: list[str]) -> str:
 
 def probes() -> Iterator[Probe]:
     for name, steps in _CHAINS.items():
-        yield Probe(name, partial(flow_over, steps=_chained(steps)))
+        yield Probe(name, partial(flow_over, steps=_chained(steps)), "groups" * ("groupBy" in steps[-1]))
     split = "some split(kind > 5, disjoint: false) ~> parts@(high, low)\nparts@high, parts@low union(byName: true)"
     yield Probe("split, union", partial(flow_over, steps=f"{_INPUTS}{split} ~> out"))
     for name, partitions in {"key": "'key', 0, kind", "hash": "'hash', 4, id", "turns": "'roundRobin', 4"}.items():
