@@ -13,6 +13,7 @@ from shared.re2 import escape_re2
 _AFFIX = r"((?:'[^']*'|[^#0,.;'])*+)"
 _PATTERN = re.compile(rf"{_AFFIX}([#0,]*+)(?:\.([#0]*+))?(?:E(0+))?{_AFFIX}")
 _EXACT = Context(prec=1000, rounding=ROUND_HALF_EVEN)
+_EXACT_DIGITS = 15  # a double keeps any so many
 
 
 class NumberFormat(NamedTuple):
@@ -57,6 +58,40 @@ class NumberFormat(NamedTuple):
         if size := len(self.whole.rpartition(",")[2]) * ("," in self.whole):
             whole = self.separator.join([whole[max(0, end - size) : end] for end in range(len(whole), 0, -size)][::-1])
         return whole + (self.point + fraction if fraction else "") + power
+
+    def write_in_sql(self, value: Value) -> tuple[Value, str] | None:
+        """The text as `write` gives it, and a test for the values that have too many digits for this, if any can.
+
+        None for a pattern that only `write` can follow.
+        """
+        places, least = len(self.fraction), self.whole.count("0") or int("0" not in self.fraction)
+        group = len(self.whole.rpartition(",")[2]) * ("," in self.whole)
+        if self.exponent or places > 9 or value.type.scale > 18 or (group and (group != 3 or least > 1)):
+            return None
+        factor = 10**places * self.multiplier
+        if value.type.kind in ("float", "double"):
+            is_negative, size = "signbit({0})", f"abs(CAST({{0}} AS DOUBLE) * {self.multiplier})"
+            units = f"replace(printf('%.{places}f', {size}), '.', '')"
+        elif value.type.scale > places:
+            is_negative, scaled = "{0} < 0", f"(abs(CAST({{0}} AS DECIMAL(38, {value.type.scale}))) * {factor})"
+            units = f"if({scaled} % 2 = 0.5, floor({scaled}), round({scaled}))"
+        else:
+            is_negative, units = "{0} < 0", f"abs(CAST({{0}} AS DECIMAL(18, {value.type.scale}))) * {factor}"
+        whole = f"printf('%0{max(least, 1)}d', a // {10**places})"
+        whole = f"replace(format('{{:,}}', a // {10**places}), ',', {embed(self.separator)})" if group else whole
+        digits = whole if least else f"if(a < {10**places}, '', {whole})"
+        if places:
+            fraction, kept = f"printf('%0{places}d', a % {10**places})", self.fraction.count("0")
+            if kept < places:
+                fraction = f"left({fraction}, {kept}) || rtrim({fraction}[{kept + 1}:], '0')"
+            digits += f" || coalesce({embed(self.point)} || nullif({fraction}, ''), '')"
+        affixes = zip(self.negative, self.positive, strict=True)
+        prefix, suffix = (f"if({is_negative}, {embed(minus)}, {embed(plus)})" for minus, plus in affixes)
+        text = f"({prefix} || list_transform([CAST({units} AS BIGINT)], lambda a: {digits})[1] || {suffix})"
+        whole_digits = {"byte": 3, "short": 5, "integer": 10, "decimal": value.type.precision - value.type.scale}
+        fits = 10 ** whole_digits.get(value.type.kind, _EXACT_DIGITS + 1) * factor <= 10**_EXACT_DIGITS
+        is_long = fill(f"abs(CAST({{0}} AS DOUBLE)) >= {10**_EXACT_DIGITS // factor}", types.BOOLEAN, value)
+        return fill(f"CASE WHEN {{0}} IS NOT NULL THEN {text} END", types.STRING, value), "" if fits else is_long.sql
 
     def read(self, text: Value) -> Value:
         """The number at the start of the text, as plain digits; null if there is none."""

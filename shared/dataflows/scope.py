@@ -190,6 +190,17 @@ class Scope:
             return literal(None, result)
         return Value(f"(SELECT r FROM {table} WHERE k = {argument.sql})", result)
 
+    def in_python_where(
+        self, name: str, test: str, function: Callable[[Any], Any], argument: Value, otherwise: Value
+    ) -> Value:
+        """`otherwise`, but as `in_python` for the odd rows, where `test` holds."""
+        if self.can_call_python(argument):
+            odd = Value(f"CASE WHEN {test} THEN {argument.sql} END", argument.type)
+            exact = self.in_python(name, function, odd, otherwise.type).sql
+        else:
+            exact = f"error({literal(f'{name}, for some of these values, {NEEDS_A_COLUMN}').sql})"
+        return Value(f"CASE WHEN {test} THEN {exact} ELSE {otherwise.sql} END", otherwise.type)
+
     def _parameter(self, name: str) -> Value:
         if name[0] != "$" or name == "$$" or name[1:].isdigit():
             raise FlowError(f"{name} has no meaning here.")

@@ -168,4 +168,10 @@ def round_number(_: Scope, number: Value, scale: Any = 0, mode: Any = 5) -> Valu
     if is_decimal:
         places, whole = max(scale, 0), max(number.type.precision - number.type.scale, -scale) + 1
         return convert(rounded, types.decimal(min(38, whole + places), places))
-    return fill("coalesce(CAST(CAST({0} AS VARCHAR) AS DOUBLE), {1})", DOUBLE, rounded, convert(number, DOUBLE))
+    written = fill("coalesce(CAST(CAST({0} AS VARCHAR) AS DOUBLE), {1})", DOUBLE, rounded, convert(number, DOUBLE))
+    if number.type != DOUBLE or mode != 5 or scale < 0:
+        return written
+    # Only near a tie do the written digits round otherwise than the double does. Adding 0 turns -0.0 into 0.0.
+    scaled = f"({{0}} * 1e{scale})"
+    is_clear = f"abs({scaled}) < 1e12 AND abs({scaled} - round({scaled})) < 0.499"
+    return fill(f"CASE WHEN {is_clear} THEN round({scaled}) / 1e{scale} + 0e0 ELSE {{1}} END", DOUBLE, number, written)

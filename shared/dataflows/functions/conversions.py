@@ -8,7 +8,7 @@ from shared.dataflows.casts import convert, read_formatted
 from shared.dataflows.dates import format_datetime, parse_datetime, pieces
 from shared.dataflows.function_table import function
 from shared.dataflows.functions.datetimes import to_utc
-from shared.dataflows.numbers import number_format
+from shared.dataflows.numbers import NumberFormat, number_format
 from shared.dataflows.scope import Scope
 from shared.dataflows.types import DATETIMES, INTEGRAL, NUMBERS, STRING, TIMESTAMP, FlowError, Type
 from shared.dataflows.values import Value, fill, literal
@@ -29,13 +29,20 @@ def to_string(scope: Scope, value: Value, pattern: Any = None, locale: Any = "")
     if pattern and value.type.kind in DATETIMES:
         return format_datetime(convert(value, TIMESTAMP), str(pattern), str(locale))
     if pattern and value.type.kind in NUMBERS:
-        write = number_format(str(pattern), str(locale)).write
-        text = scope.in_python("toString() with a number format", write, value, STRING)
-        if value.type.kind in ("float", "double"):  # DuckDB would look 0.0 and -0.0 up as one value
-            zeros = literal(write(-0.0)), literal(write(0.0))
-            return fill("if({0} = 0, if(signbit({0}), {2}, {3}), {1})", STRING, value, text, *zeros)
-        return text
+        return _formatted(scope, value, number_format(str(pattern), str(locale)))
     return convert(value, STRING)
+
+
+def _formatted(scope: Scope, number: Value, form: NumberFormat) -> Value:
+    name = "toString() with a number format"
+    if in_sql := form.write_in_sql(number):
+        text, is_long = in_sql
+        return scope.in_python_where(name, is_long, form.write, number, text) if is_long else text
+    text = scope.in_python(name, form.write, number, STRING)
+    if number.type.kind in ("float", "double"):  # DuckDB would look 0.0 and -0.0 up as one value
+        zeros = literal(form.write(-0.0)), literal(form.write(0.0))
+        return fill("if({0} = 0, if(signbit({0}), {2}, {3}), {1})", STRING, number, text, *zeros)
+    return text
 
 
 def _read(kind: Type, scope: Scope, value: Value, *formats: Any) -> Value:

@@ -95,6 +95,14 @@ def _charset(name: Any) -> str:
     return codecs.lookup(name).name
 
 
+def _extends_ascii(charset: str) -> bool:
+    return charset.startswith(("ascii", "iso8859-", "cp125"))
+
+
+def _is_beyond_ascii(text: Value) -> str:
+    return fill("(strlen({0}) <> length({0}))", BOOLEAN, text).sql
+
+
 @function("encode", "s|c", {1: _charset})
 def encode(scope: Scope, text: Value, charset: Any = "UTF-8") -> Value:
     name = _charset(charset)
@@ -102,7 +110,13 @@ def encode(scope: Scope, text: Value, charset: Any = "UTF-8") -> Value:
         return convert(text, BINARY)
     # Java's UTF-16 is big-endian.
     mark, name = (codecs.BOM_UTF16_BE, "utf-16-be") if name == "utf-16" else (b"", name)
-    return scope.in_python("encode()", lambda one: mark + one.encode(name, "replace"), text, BINARY)
+
+    def encoded(one: str) -> bytes:
+        return mark + one.encode(name, "replace")
+
+    if not _extends_ascii(name):
+        return scope.in_python("encode()", encoded, text, BINARY)
+    return scope.in_python_where("encode()", _is_beyond_ascii(text), encoded, text, convert(text, BINARY))
 
 
 @function("decode", "x|c", {1: _charset})
@@ -110,7 +124,11 @@ def decode(scope: Scope, data: Value, charset: Any = "UTF-8") -> Value:
     name, data = _charset(charset), convert(data, BINARY)
     if name == "utf-8":
         return convert(data, STRING)
-    return scope.in_python("decode()", lambda one: one.decode(name, "replace"), data, STRING)
+    decoded = partial(bytes.decode, encoding=name, errors="replace")
+    if not _extends_ascii(name):
+        return scope.in_python("decode()", decoded, data, STRING)
+    text = fill("try(decode({0}))", STRING, data)
+    return scope.in_python_where("decode()", f"coalesce({_is_beyond_ascii(text)}, true)", decoded, data, text)
 
 
 @function("toBase64", "x|c", {1: _charset})
@@ -125,7 +143,9 @@ def from_base64(scope: Scope, text: Value, charset: Any = "UTF-8") -> Value:
     return decode(scope, fill(f"try(from_base64({padded}))", BINARY, text), charset)
 
 
-function("normalize", "s")(lambda scope, text: scope.in_python("normalize()", partial(normalize, "NFD"), text, STRING))
+@function("normalize", "s")
+def decomposed(scope: Scope, text: Value) -> Value:
+    return scope.in_python_where("normalize()", _is_beyond_ascii(text), partial(normalize, "NFD"), text, text)
 
 
 def _backslashed(extra: str, text: str) -> str:
@@ -163,12 +183,14 @@ def _escapes(kind: Any) -> tuple[Callable[[str], str], Callable[[str], str]]:
 
 @function("escape", "sc", {1: _escapes})
 def escape(scope: Scope, text: Value, kind: Any) -> Value:
-    return scope.in_python("escape()", _escapes(kind)[0], text, STRING)
+    is_odd = fill(r"""regexp_matches({0}, '[^ -~]|["&''/<>\\]')""", BOOLEAN, text)
+    return scope.in_python_where("escape()", is_odd.sql, _escapes(kind)[0], text, text)
 
 
 @function("unescape", "sc", {1: _escapes})
 def unescape(scope: Scope, text: Value, kind: Any) -> Value:
-    return scope.in_python("unescape()", _escapes(kind)[1], text, STRING)
+    is_odd = fill(r"(contains({0}, '\') OR contains({0}, '&'))", BOOLEAN, text)
+    return scope.in_python_where("unescape()", is_odd.sql, _escapes(kind)[1], text, text)
 
 
 def _row_id(scope: Scope) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from shared.dataflows import backtracking
 from shared.dataflows.function_table import function, sql_list
 from shared.dataflows.patterns import DOLLAR, ENDS_IN_BREAK, LAST_BREAK, Regex, regex, replacement
-from shared.dataflows.scope import NEEDS_A_COLUMN, Scope
+from shared.dataflows.scope import Scope
 from shared.dataflows.types import BOOLEAN, STRING, Type, array_of
 from shared.dataflows.values import Value, fill, literal
 from shared.stopping import with_stop_signal
@@ -15,13 +15,14 @@ _NAME = "This regular expression"
 _LAST_RE2_GROUP = 9
 
 
-def _in_python(
-    scope: Scope, work: Callable[..., Any], texts: Sequence[Value], result: Type, only: str = "true"
-) -> Value:
-    """`work(*texts)`, for the rows where `only` holds and no text is null."""
+def _together(texts: Sequence[Value]) -> Value:
+    """One list, which is null if any text is."""
     present = " AND ".join(f"{text.sql} IS NOT NULL" for text in texts)
-    key = Value(f"CASE WHEN {only} AND {present} THEN [{sql_list(texts)}] END", array_of(STRING))
-    return scope.in_python(_NAME, with_stop_signal(lambda values: work(*values)), key, result)
+    return Value(f"CASE WHEN {present} THEN [{sql_list(texts)}] END", array_of(STRING))
+
+
+def _in_python(scope: Scope, work: Callable[..., Any], texts: Sequence[Value], result: Type) -> Value:
+    return scope.in_python(_NAME, with_stop_signal(lambda values: work(*values)), _together(texts), result)
 
 
 def _combined(scope: Scope, by_re2: Value, differs: list[Value], work: Callable[..., Any], *texts: Value) -> Value:
@@ -29,11 +30,7 @@ def _combined(scope: Scope, by_re2: Value, differs: list[Value], work: Callable[
     if not differs:
         return by_re2
     test = f"({' OR '.join(one.sql for one in differs)})"
-    if scope.can_call_python(*texts):
-        exact = _in_python(scope, work, texts, by_re2.type, test).sql
-    else:
-        exact = f"error({literal(f'{_NAME}, for some of these texts, {NEEDS_A_COLUMN}').sql})"
-    return Value(f"CASE WHEN {test} THEN {exact} ELSE {by_re2.sql} END", by_re2.type)
+    return scope.in_python_where(_NAME, test, with_stop_signal(lambda values: work(*values)), _together(texts), by_re2)
 
 
 def _matching(text: Value, *patterns: str) -> list[Value]:

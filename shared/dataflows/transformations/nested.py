@@ -14,7 +14,8 @@ from shared.dataflows.plan import Stream
 from shared.dataflows.scope import Scope
 from shared.dataflows.transformations.projection import Field, mapped, project, unrolled, with_fields
 from shared.dataflows.types import FlowError, Type
-from shared.dataflows.values import NULL, Value, fill
+from shared.dataflows.values import NULL, Value, embed, fill, literal
+from shared.re2 import escape_re2
 
 
 def _path(node: tree.Node) -> list[tree.Node]:
@@ -122,6 +123,25 @@ def _typed(step: FlowStep, scope: Scope) -> Iterator[tuple[str, Value, Type]]:
         yield *scope.field(tree.Assignment(node.target, node.value.value)), node.value.type
 
 
+def _needs_csv_rules(settings: options.Delimiters, text: Value, *others: str) -> Value:
+    """Whether the text has a quote, an escape, a line break or any of `others`."""
+    marks = (settings.quote_char, settings.escape_char, settings.row_delimiter, "\r", "\n", *others)
+    pattern = literal("|".join(map(escape_re2, filter(None, marks))))
+    return fill("regexp_matches({0}, {1})", types.BOOLEAN, text, pattern)
+
+
+def _from_delimited(settings: options.Parse, scope: Scope, text: Value, kind: Type) -> Value:
+    read = partial(_delimited_as_json, settings, kind, _dialect(settings))
+    if kind.kind != "complex" or settings.column_names_as_header:
+        return casts.from_json(scope.in_python("parse", read, text, types.STRING), kind)
+    pairs = (f"{embed(name)}, nullif(a[{place}], {{2}})" for place, name in enumerate(kind.names, 1))
+    template = f"list_transform([string_split({{0}}, {{1}})], lambda a: json_object({', '.join(pairs)}))[1]"
+    marks = literal(settings.column_delimiter), literal(settings.null_value)
+    split = fill(f"CASE WHEN {{0}} <> '' THEN CAST({template} AS VARCHAR) END", types.STRING, text, *marks)
+    is_odd = _needs_csv_rules(settings, text)
+    return casts.from_json(scope.in_python_where("parse", is_odd.sql, read, text, split), kind)
+
+
 def parse(step: FlowStep, settings: options.Parse, scope: Scope) -> Stream:
     fields = []
     for name, value, kind in _typed(step, scope):
@@ -129,8 +149,8 @@ def parse(step: FlowStep, settings: options.Parse, scope: Scope) -> Stream:
         if settings.format == "xml":
             text = scope.in_python("parse", partial(_xml_as_json, settings, kind), text, types.STRING)
         elif settings.format == "delimited":
-            read = partial(_delimited_as_json, settings, kind, _dialect(settings))
-            text = scope.in_python("parse", read, text, types.STRING)
+            fields.append(Field(name, _from_delimited(settings, scope, text, kind)))
+            continue
         elif kind.kind == "complex":  # an array of documents gives its first
             items = casts.from_json(text, types.array_of(types.STRING))
             text = fill("if(starts_with(ltrim({0}), '['), ({1})[1], {0})", types.STRING, text, items)
@@ -146,16 +166,26 @@ def _as_line(settings: options.Stringify, names: tuple[str, ...], dialect: dict[
     return text.getvalue().removesuffix(ending)
 
 
+def _to_delimited(settings: options.Stringify, scope: Scope, value: Value) -> Value:
+    cells = [casts.convert(casts.member(value, one) or NULL, types.STRING) for one in value.type.names]
+    row = scope.call("iif", scope.call("not", scope.call("isNull", value)), scope.call("array", *cells))
+    write = partial(_as_line, settings, value.type.names, _dialect(settings))
+    if settings.column_names_as_header or len(cells) == 1:  # a lone empty cell is quoted
+        return scope.in_python("stringify", write, row, types.STRING)
+    filled = [scope.call("coalesce", cell, literal(settings.null_value)) for cell in cells]
+    delimiter = settings.column_delimiter
+    is_odd = _needs_csv_rules(settings, scope.call("concat", *filled), delimiter, *settings.row_delimiter)
+    joined = scope.call("concatWS", literal(delimiter), *filled)
+    line = fill("CASE WHEN {0} IS NOT NULL THEN {1} END", types.STRING, value, joined)
+    return scope.in_python_where("stringify", is_odd.sql, write, row, line)
+
+
 def stringify(step: FlowStep, settings: options.Stringify, scope: Scope) -> Stream:
     fields = []
     for name, given, _ in _typed(step, scope):
         value = casts.storable(given)
         if settings.format == "delimited" and value.type.kind == "complex":
-            cells = [casts.convert(casts.member(value, one) or NULL, types.STRING) for one in value.type.names]
-            row = scope.call("iif", scope.call("not", scope.call("isNull", value)), scope.call("array", *cells))
-            value = scope.in_python(
-                "stringify", partial(_as_line, settings, value.type.names, _dialect(settings)), row, types.STRING
-            )
+            value = _to_delimited(settings, scope, value)
         elif settings.format == "delimited":
             raise FlowError("Only a complex value can be written as delimited text.")
         fields.append(Field(name, casts.convert(value, types.STRING)))
