@@ -158,8 +158,6 @@ class Needs:
             aliases = {each.alias.lower() for each in scope.expressions if isinstance(each, exp.Alias)}
             if column.name.lower() in aliases and column.find_ancestor(exp.Order, exp.Qualify, exp.Select) is not scope:
                 return None
-            if column.name.lower() in ("value", "key") and scope.find(exp.Lateral):  # of STRING_SPLIT or OPENJSON
-                return None
         while scope:
             if found := self._among(_sources(scope), column.table, column.name):
                 return found
@@ -168,6 +166,9 @@ class Needs:
 
     def _among(self, sources: list[exp.Expr], qualifier: str, name: str, depth: int = 0) -> Shape | None:
         """The column of the first source that has it already, or else of the first that could."""
+        is_of_function = any(isinstance(each, exp.Lateral) or isinstance(each.this, exp.Func) for each in sources)
+        if name.lower() in ("value", "key") and is_of_function and not qualifier:  # STRING_SPLIT or OPENJSON
+            return None
         sources = [each for each in sources if qualifier.lower() in ("", each.alias_or_name.lower())]
         tables = []
         for source in sources if depth < 20 else ():
@@ -201,7 +202,7 @@ def _sources(statement: exp.Expr) -> list[exp.Expr]:
     clauses = statement.find_all(exp.From, exp.Join)
     found = [each.this for each in clauses if each.find_ancestor(*_STATEMENTS) is statement]
     own = [statement.args.get(key) for key in ("this", "using")]
-    return [each for each in (*found, *own) if isinstance(each, exp.Table | exp.Subquery)]
+    return [each for each in (*found, *own) if isinstance(each, exp.Table | exp.Subquery | exp.Lateral)]
 
 
 def _inner(node: exp.Expr) -> exp.Expr:

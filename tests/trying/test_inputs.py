@@ -36,6 +36,7 @@ def test_a_mapping_gives_columns_and_types_and_what_was_written_is_kept(shop):
         "SELECT id FROM orders (NOLOCK) WHERE changed > (SELECT watermark FROM marks)",
         "SELECT a.x FROM a JOIN b ON a.n = b.n AND a.at = b.at WHERE a.at > DATEADD(day, -8, GETDATE())",
         "SELECT value FROM settings CROSS APPLY STRING_SPLIT(names, ',')",
+        "SELECT s.n FROM (SELECT value AS n FROM settings CROSS APPLY STRING_SPLIT(names, ',')) s",
         "SELECT CASE WHEN active = 'NULL' THEN 0 ELSE CAST(active AS bit) END AS active FROM shops",
     ],
 )

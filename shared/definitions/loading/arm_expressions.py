@@ -37,7 +37,7 @@ def _format(pattern: str, *values: Any) -> str:
 
 def _checked_count(count: Any) -> int:
     if type(count) is not int or not 0 <= count <= MAX_COPIES:
-        raise Unresolved(f"An ARM count must be a whole number from 0 to {MAX_COPIES}, not {to_text(count)[:40]}.")
+        raise Unresolved(f"An ARM count must be a whole number from 0 to {MAX_COPIES}, not {repr(count)[:40]}.")
     return count
 
 
