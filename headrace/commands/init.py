@@ -89,7 +89,8 @@ def _paragraphs(started: Started) -> list[str]:
 
 
 def _described(database: DatabaseReport) -> str:
-    lines = [f"Database {database.name}: {database.loaded:,} of {counted(database.objects, 'object')} loaded."]
+    loaded = f"{database.loaded:,} of {counted(database.objects, 'object')} loaded"
+    lines = [f"Database {database.name}: {loaded if database.objects else 'made by its set-up script'}."]
     lines += [f"  It also serves {_some(database.shared_with)}."] if database.shared_with else []
     if database.is_out_of_date:
         lines.append("  Its SQL has changed since it was built. Use --rebuild to build it anew.")

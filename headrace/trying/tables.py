@@ -120,8 +120,10 @@ class Tables:
         dialect, known = self.database(service).dialect, {column.name.lower() for column in columns}
         known |= {f"column{number}" for number in range(1, len(columns) + 1)}  # of an INSERT that names none
         added = [field for key, field in shape.fields.items() if key not in known]
-        for field in added:
-            self._run(service, f"ALTER TABLE {dialect.table(table)} ADD {self._definition(service, field)}")
+        definitions = [self._definition(service, field) for field in added]
+        # The T-SQL stand-in copies the table for each statement. Not every dialect takes a list.
+        for columns_added in [", ".join(definitions)] if added and dialect.name == "sqlserver" else definitions:
+            self._run(service, f"ALTER TABLE {dialect.table(table)} ADD {columns_added}")
         if added:
             changes = ", ".join(
                 f"{self._name(service, each.name)} = {self._cell(each, 1, dialect.name)}" for each in added
