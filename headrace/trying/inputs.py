@@ -45,6 +45,8 @@ class Inputs:
         # The columns that failed activities wanted, and the activities that read the user's own stand-ins.
         self.missed: list[Shape] = []
         self.on_given_data: set[str] = set()
+        # The Lookups and Scripts that read made-up tables, and whose results are run as SQL.
+        self.sql_writers: set[str] = set()
         # One activity at a time, so that none sees another's input half made.
         self._lock = threading.Lock()
 
@@ -76,7 +78,7 @@ class Inputs:
             if sources.stubbed:
                 self.stubbed[key] = list(dict.fromkeys([*self.stubbed.get(key, []), *sources.stubbed]))
             if reason is not None:
-                return self.mock(step, reason, self._rows(step)), True
+                return self.mock(step, reason, self.rows(step)), True
             before = _files_in(sources.root) if call.type.lower() in FLOWS else None
             try:
                 outcome = run()
@@ -84,7 +86,7 @@ class Inputs:
                 self.missed += sources.wanted
                 if check := self._check_that_made_up_data_fails(step, error):
                     self.has_replaced_rows = True
-                    return self.mock(step, f'its procedure refused to go on: "{check}"', self._rows(step)), True
+                    return self.mock(step, f'its procedure refused to go on: "{check}"', self.rows(step)), True
                 raise
             if isinstance(outcome, Later) and not outcome.is_queued and call.type.lower() == "validation":
                 return self.mock(step, "the files do not meet its conditions, and none will arrive"), True
@@ -94,7 +96,9 @@ class Inputs:
             if may_replace and not self._is_of_use(step, outcome, is_given):
                 self.has_replaced_rows = True
                 self.missed += sources.wanted
-                return self.mock(step, _NO_USE, self._rows(step)), True
+                return self.mock(step, _NO_USE, self.rows(step)), True
+            if may_replace and not is_given and self._gives_sql(step):
+                self.sql_writers.add(key)
             if is_faked := bool(resolver.made_up or sources.stubbed):
                 self.answers.setdefault(key, []).append(outcome)
             if resolver.made_up and not sources.stubbed:
@@ -102,6 +106,9 @@ class Inputs:
             if step.part is None:
                 self._count(call, outcome, before)
             return outcome, is_faked
+
+    def _gives_sql(self, step: Step) -> bool:
+        return any(each.whole().looks == "sql" for each in _row_of(self.output_of(step)).whole().fields.values())
 
     def _check_that_made_up_data_fails(self, step: Step, error: HeadraceError) -> BaseException | None:
         """Frameworks' procedures look for rows that only a real environment has, and raise an error without them."""
@@ -157,7 +164,7 @@ class Inputs:
             return 0
         return max(1, lists.least) if _row_of(output).whole().fields else ROWS
 
-    def _rows(self, step: Step) -> Json | None:
+    def rows(self, step: Step) -> Json | None:
         """The output of a Lookup with made-up rows, in which only what ADF would give is present."""
         if step.record.activity_type.lower() != "lookup":
             return None
@@ -191,7 +198,8 @@ class Inputs:
 
 def _row_of(output: Shape) -> Shape:
     row = Shape().becomes(output.field("firstRow")).becomes(output.field("value").whole().item())
-    return row.becomes(output.field("resultSets").whole().item().whole().field("rows").whole().item())
+    row.becomes(output.field("resultSets").whole().item().whole().field("rows").whole().item())
+    return row.becomes(row.whole().parsed or Shape())  # it may be passed on as text, and read with json()
 
 
 def _has_stand_in(connector: str) -> bool:

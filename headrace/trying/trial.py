@@ -54,8 +54,8 @@ class Lessons(NamedTuple):
     columns: Shape
     # Whether parameters' empty defaults are kept, and not replaced by made-up values.
     keeps_empty: bool = False
-    # The keys of ExecutePipeline activities that were given a made-up name, and so are mocked.
-    nameless: tuple[str, ...] = ()
+    # The activities to mock since made-up values lead them astray, each with the reason.
+    mocked: dict[str, str] = {}
     # What activities asked of each table.
     tables: Asked = {}
     # Whether a Lookup that finds no rows is left at that.
@@ -107,7 +107,7 @@ class TrialRun:
             engine = stack.enter_context(open_engine(environment, clock.now, clock.skip_to))
             engine.runtime.mock, engine.runtime.around = self._mock, self.inputs.around
             watcher = Watcher(engine, self.reachable, MOST_ITERATIONS, _NO_END)
-            factory, mocked = setting.demands.factory, (*outside, *self.mocks, *self.lessons.nameless)
+            factory, mocked = setting.demands.factory, (*outside, *self.mocks, *self.lessons.mocked)
             run_id = control.start_run(engine.runtime, factory, self.pipeline.name, self.arguments, mocked=mocked)
             watcher.wait(MOST_SECONDS, "")
             self.finished, self.records = history.get_run(engine.runtime.tables, run_id), watcher.records(run_id)
@@ -125,7 +125,10 @@ class TrialRun:
         calls = (each for each in self.records if each.status in FAILURES and "no pipeline" in each.error.message)
         nameless = [key for key in map(key_of, calls) if self._calls_by_made_up_name(key)]
         if nameless:
-            return lessons._replace(nameless=(*lessons.nameless, *nameless))
+            return lessons._replace(mocked=lessons.mocked | dict.fromkeys(nameless, "its pipeline's name is made up"))
+        if writers := self._writers_of_failed_sql():
+            reason = "the SQL that it built from made-up rows failed"
+            return lessons._replace(mocked=lessons.mocked | dict.fromkeys(writers, reason))
         if len(columns.whole().fields) > len(lessons.columns.whole().fields):
             return lessons._replace(columns=columns)
         tables = self.inputs.sources.tables
@@ -137,6 +140,19 @@ class TrialRun:
             return lessons._replace(keeps_found=True)
         return None
 
+    def _writers_of_failed_sql(self) -> set[str]:
+        """Only once its tables have all that was asked of them, since it is better to run such a Lookup."""
+        if not self.lessons.tables:
+            return set()
+        failures = (each for each in self.records if each.status in FAILURES)
+        return self.inputs.sql_writers & {
+            f"{each.pipeline_name}/{use.name}".lower()
+            for each in failures
+            if each.error.error_code != "InvalidTemplate" and not self.nodes[key_of(each)].bodies
+            for use in _uses_in(self.nodes[key_of(each)])
+            if use.kind == "activity"
+        }
+
     def _calls_by_made_up_name(self, key: str) -> bool:
         node = self.nodes[key]
         is_any_made_up = self._made_up or self.inputs.answers or self.inputs.sources.tables.described
@@ -146,8 +162,8 @@ class TrialRun:
         if not step.record.mocked:
             return None
         if (mock := self.mocks.get(key_of(step.record))) is None:
-            is_nameless = key_of(step.record) in self.lessons.nameless
-            return self.inputs.mock(step, "its pipeline's name is made up" if is_nameless else "it calls outside")
+            reason = self.lessons.mocked.get(key_of(step.record), "it calls outside")
+            return self.inputs.mock(step, reason, self.inputs.rows(step))
         self.inputs.mocked[key_of(step.record)] = "the mocks file answers it"
         try:
             answer = mock.answer(step)
@@ -229,10 +245,7 @@ class TrialRun:
     def _reads_made_up(self, record: ActivityRun, node: Node, is_any_made_up: bool) -> bool:
         if record.error.error_code != "InvalidTemplate":
             return is_any_made_up
-        uses: list[Reference] = []
-        for _, text in expressions_in([node.properties, node.definition.get("inputs"), node.definition.get("outputs")]):
-            with suppress(ExpressionError):
-                uses += references(text)
+        uses = _uses_in(node)
         is_child = record.pipeline_name != self.pipeline.name
         made_up = {name.lower() for name in self._made_up}
         if re.search("no property", record.error.message) and all(use.kind != "item" for use in uses):
@@ -244,6 +257,14 @@ class TrialRun:
             or (use.kind == "parameter" and (is_child or use.name.lower() in made_up))
             for use in uses
         )
+
+
+def _uses_in(node: Node) -> list[Reference]:
+    uses: list[Reference] = []
+    for _, text in expressions_in([node.properties, node.definition.get("inputs"), node.definition.get("outputs")]):
+        with suppress(ExpressionError):
+            uses += references(text)
+    return uses
 
 
 def _calls_outside(node: Node) -> bool:

@@ -184,3 +184,18 @@ def test_an_odbc_query_may_have_names_in_brackets(shop):
     settings = {"source": reading, "sink": {}}
     trial = shop.clean([activity("Export", "Copy", settings, inputs=[source], outputs=[shop.csv("out.csv")])])
     assert trial["rowsWritten"] == 3
+
+
+def test_a_lookup_is_mocked_if_the_sql_that_it_builds_from_made_up_rows_fails(shop):
+    building = shop.lookup("Build", "SELECT 'SELECT ' + formula + ' +' AS statement FROM etl.rules")
+    query = expression("@activity('Build').output.firstRow.statement")
+    trial = shop.clean([building, shop.copy("Export", shop.database, shop.csv("out.csv"), query, ["Build"])])
+    assert (trial["mocked"], trial["rowsWritten"]) == (["Build"], 3)
+
+
+def test_a_row_that_is_passed_on_as_text_has_what_is_read_from_it(shop):
+    read = set_variable("Read", "v", "@string(json(pipeline().parameters.row).vault)")
+    shop.pipeline("child", [read], parameters={"row": {"type": "String"}}, variables={"v": {"type": "String"}})
+    calling = shop.call("Call", "child", row=expression("@string(activity('Get').output.firstRow)"))
+    calling["dependsOn"] = [{"activity": "Get", "dependencyConditions": ["Succeeded"]}]
+    assert shop.clean([shop.lookup("Get", "SELECT * FROM etl.settings"), calling])["mocked"] == []
