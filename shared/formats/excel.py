@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from datetime import timedelta
 from itertools import islice
@@ -11,6 +12,7 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError
 
 from shared.errors import ActivityError, did_you_mean
@@ -18,8 +20,9 @@ from shared.formats import Format
 from shared.formats.batches import Batches, Origin, Skip, Wanted
 from shared.formats.columns import corrupt_file_errors, generated_names, header_names
 from shared.formats.excel_limits import check_cell_count, check_repeated_text, check_unpacked_size, column_number
+from shared.formats.kernels import between, only_where, with_rows_replaced
 from shared.formats.streams import temporary_file
-from shared.formats.text import timespan_text
+from shared.formats.text import map_distinct, timespan_text
 from shared.scratch import Scratch
 
 _BATCH_ROWS, _BATCH_CELLS = 8192, 1_000_000
@@ -50,21 +53,23 @@ def read(format: Format, stream: IO[bytes], name: str, skip: Skip, wanted: Wante
     right = int(right or max(filled.stop, left + 1))
     # The library starts at the sheet's first row, but at the first column in use.
     margin = [""] * sheet.start[1]
-    cells = (
-        (margin + row + [""] * (right - sheet.end[1] - 1))[left:right] for row in sheet.iter_rows(preserve_errors=True)
-    )
-    numbered = islice(enumerate(cells, 1), top, bottom)
-    rows = ((number, list(map(_text, row))) for number, row in numbered if row.count("") < len(row))
+    cells = sheet.iter_rows(preserve_errors=True)
+    if (left, right) != (sheet.start[1], sheet.end[1] + 1):
+        cells = ((margin + row + [""] * (right - sheet.end[1] - 1))[left:right] for row in cells)
+    rows = (pair for pair in islice(enumerate(cells, 1), top, bottom) if pair[1].count("") < len(pair[1]))
     names = generated_names(right - left)
     if dataset.first_row_as_header:
         number, header = next(rows, (0, []))
-        names = header_names(header, f"File '{name}', row {number}", "set range to the table's first cell")
-    nulls, count, size = ("", dataset.null_value), 0, min(_BATCH_ROWS, _BATCH_CELLS // (right - left) + 1)
+        names = header_names(
+            list(map(_text, header)), f"File '{name}', row {number}", "set range to the table's first cell"
+        )
+    nulls, count, size = pa.array(["", dataset.null_value]), 0, min(_BATCH_ROWS, _BATCH_CELLS // (right - left) + 1)
     while (chunk := list(islice(rows, size))) or not count:
-        columns = [[None if row[index] in nulls else row[index] for _, row in chunk] for index in range(len(names))]
+        texts = map(_texts, zip(*(row for _, row in chunk), strict=True) if chunk else [()] * len(names))
+        columns = [only_where(pc.invert(pc.is_in(column, nulls)), column) for column in texts]
         is_consecutive = chunk and chunk[-1][0] - chunk[0][0] == len(chunk) - 1
         origin = Origin(name, chunk[0][0]) if is_consecutive else Origin(name, count + 1, "data row")
-        yield origin.mark(pa.record_batch([pa.array(column, pa.string()) for column in columns], names=names))
+        yield origin.mark(pa.record_batch(columns, names=names))
         count += size
 
 
@@ -142,6 +147,26 @@ def _bounds(written: str) -> tuple[int, int, int | None, int | None]:
         if int(found[4]) > top and column_number(found[3]) > left:
             return top, left, int(found[4]), column_number(found[3])
     raise ActivityError(f"The Excel range '{written}' is not valid; write a first cell, A3, or a block, A3:H20.")
+
+
+def _texts(cells: Sequence[Any]) -> pa.Array:
+    """`_text` for a column."""
+    kinds = set(map(type, cells))
+    if kinds.isdisjoint((float, timedelta, CellError)):
+        return pa.array(cells if kinds == {str} else list(map(str, cells)), pa.string())
+    if kinds == {float, str} and cells.count("") == list(map(type, cells)).count(str):
+        return _number_texts(pa.array(list(map({"": None}.get, cells, cells)), pa.float64()))
+    return _number_texts(pa.array(cells, pa.float64())) if kinds == {float} else pa.array(list(map(_text, cells)))
+
+
+def _number_texts(numbers: pa.Array) -> pa.Array:
+    """Arrow's text is Excel's for a number of up to 15 digits, unless either would give it an exponent."""
+    sizes, texts = pc.abs(numbers), numbers.cast(pa.string())
+    is_whole = pc.and_(pc.equal(pc.trunc(numbers), numbers), pc.less(sizes, 1e18))
+    is_short = pc.and_(pc.less_equal(pc.binary_length(texts), 16), between(sizes, 1e-4, 1e9))
+    texts = pc.if_else(is_whole, only_where(is_whole, numbers).cast(pa.int64()).cast(pa.string()), texts)
+    is_odd = pc.invert(pc.or_(is_whole, is_short))
+    return with_rows_replaced(texts, is_odd, lambda _: map_distinct(numbers.filter(is_odd), _text, pa.string()))
 
 
 def _text(cell: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.formats.encodings import text_bytes
+from shared.formats.encodings import as_array, text_bytes
 
 
 def only_where(is_kept: pa.Array, values: pa.Array) -> pa.Array:
@@ -15,7 +15,12 @@ def only_where(is_kept: pa.Array, values: pa.Array) -> pa.Array:
 
 
 def matching(texts: pa.Array, pattern: str) -> pa.Array:
-    """Texts that do not match the whole RE2 pattern become null."""
+    """Texts that do not match the whole RE2 pattern become null. The pattern must match no line break."""
+    # One search of all the texts takes a third of the time of one for each, and usually finds that all match.
+    if b"\n" not in bytes(text_bytes(texts)):
+        lines = as_array(text_bytes(inserted(texts, 0, "\n")), pa.string())
+        if pc.match_substring_regex(lines, f"^(?:\n(?:{pattern}))*$").true_count:
+            return texts
     return only_where(pc.match_substring_regex(texts, f"^(?:{pattern})$"), texts)
 
 

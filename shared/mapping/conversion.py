@@ -126,11 +126,10 @@ def _converter(source: pa.Field, target: pa.Field, rules: Rules) -> _Converter:
         if is_text(old) and new == pa.bool_():
             return _Converter(numbers.parse_boolean, cast=lambda column: column.cast(new))
         if is_text(old) or is_number(old):
-            is_english = culture.lower() == "en-us"
             return _Converter(
                 lambda text: numbers.fit_to_type(numbers.parse_number(text, culture), new, rules),
                 lambda column: number_parsing.parse(to_text(column), new, culture, rules),
-                cast=(lambda column: number_parsing.cast(column, new)) if is_english and new != pa.bool_() else None,
+                cast=None if new == pa.bool_() else lambda column: number_parsing.cast(column, new, culture),
             )
     if pa.types.is_temporal(new) and not pa.types.is_interval(new):
         is_date = times.is_date_or_timestamp(new)

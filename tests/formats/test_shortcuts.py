@@ -11,10 +11,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from shared.errors import ActivityError
 from shared.formats import open_format
 from shared.formats.batches import in_parallel
 from shared.formats.columns import merge_small_batches
 from shared.formats.delimited.small_files import read_concatenated
+from shared.formats.json import splitting
 from shared.formats.text import joined
 from shared.formats.types import exceeds_float_precision
 from tests.formats.files import HEADER, rows, translator, written
@@ -92,3 +94,19 @@ def test_concatenated_files_give_the_rows_that_they_give_apart(header, bodies, d
 def test_plain_files_are_concatenated():
     contents = [("one", b"a\r\n1"), ("two", b"a\r\n"), ("three", b"a\r\n2\r\n")]
     assert read_concatenated(open_format("DelimitedText", HEADER), contents, None, None)["a"].to_pylist() == ["1", "2"]
+
+
+@pytest.mark.parametrize("odd", ['{"a": 1.50}', '{"a":\n1}', "7", '{"a":' + "[" * 201 + "]" * 201 + "}"])
+def test_a_long_json_array_is_split_as_a_short_one_is(monkeypatch, odd):
+    def outcome():
+        try:
+            return [
+                text for texts, _ in splitting.split(iter([data[:40], data[40:]]), "f") for text in texts.to_pylist()
+            ]
+        except ActivityError as error:
+            return str(error)
+
+    data = ("[" + '{"a": "x"},\n' * 5 + odd + ", {}]").encode()
+    expected = outcome()
+    monkeypatch.setattr(splitting, "_MANY", 0)
+    assert outcome() == expected

@@ -14,6 +14,7 @@ import pytest
 from shared.definitions.mapping import TypeConversionSettings
 from shared.expressions.cultures import culture
 from shared.expressions.dates import format_datetime
+from shared.formats import excel
 from shared.formats.text import timespan_text, to_text
 from shared.formats.types import counts_of, marked_text
 from shared.mapping import conversion
@@ -220,3 +221,11 @@ def test_doubles_as_text(draw):
     found = to_text(pa.array([None, float("nan"), float("-inf"), *values])).to_pylist()
 
     assert found == [None, "NaN", "-Infinity", *map(as_dotnet, values)]
+
+
+def test_excel_cells_as_text(draw):
+    amounts = [*map(float, numbers(draw) + numbers(draw)), -0.0, 0.1 + 0.2, 1e-4, 2e-5, 1e10 + 0.5, 1e20, 1e22]
+
+    for others in ([], [""], ["", "n/a"], [True, timedelta(1)]):
+        for cells in ([*amounts, *others], [*moments(draw), *others]):
+            assert excel._texts(cells).fill_null("").to_pylist() == list(map(excel._text, cells))

@@ -7,18 +7,19 @@ import msgspec
 import pyarrow as pa
 
 from shared.errors import ActivityError
-from shared.formats.encodings import as_array, check_utf8
+from shared.formats.encodings import as_array, check_utf8, count_byte
 
 MAX_DOCUMENT_BYTES = 256 << 20
 MAX_DEPTH = 200
 
 _SEQUENCE = msgspec.json.Decoder(msgspec.Raw)
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_encode_lines = msgspec.json.Encoder().encode_lines
 _TO_NEXT_BRACE = re.compile(rb'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+(?:(\{)|\})', re.DOTALL)
 _ALL_BUT_QUOTES_AND_BRACKETS = bytes(byte for byte in range(256) if byte not in b'"[]{}')
 _BRACES_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _BRACES_TO_LOOK_BACK = 2000
-_LARGE = 1 << 16
+_LARGE, _MANY = 1 << 16, 1000  # bytes and objects, from which Arrow is quicker
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -61,7 +62,11 @@ def split(blocks: Iterator[bytes], name: str) -> Iterator[tuple[pa.Array, int | 
         retry_size = min(2 * len(text), MAX_DOCUMENT_BYTES)
         if objects:
             check_utf8(piece, name, line)
-            lines = piece.count(b"\n")
+            lines = count_byte(piece, b"\n")
+            if in_array and len(objects) > _MANY and (documents := _one_line_objects(objects)) is not None:
+                yield documents, None
+                text, line = b"[" + text[1:], line + lines
+                continue
             texts = _require_objects(objects, piece, name, line)
             by_line = not in_array and piece.startswith(b"{") and lines + (not piece.endswith(b"\n")) == len(texts)
             del objects, piece  # Free each copy of a huge object before the next is made.
@@ -96,8 +101,25 @@ def _json_lines(text: bytes) -> tuple[pa.Array, int] | None:
     braced = pc.all(pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))).as_py()
     if not braced or count != len(lines) or (ending != b"\n" and text.count(b"\n") != count):
         return None
+    return None if _any_too_deep(lines) else (lines, end + 1)
+
+
+def _one_line_objects(values: list[msgspec.Raw]) -> pa.Array | None:
+    """Fast path: the values of an array, if each is an object on one line."""
+    if b"\n" in bytes(values[0]):
+        return None
+    import pyarrow.compute as pc
+
+    lines = pc.split_pattern(as_array(_encode_lines(values), pa.string()), "\n").flatten()[:-1]
+    are_objects = len(lines) == len(values) == pc.starts_with(lines, "{").true_count
+    return lines if are_objects and not _any_too_deep(lines) else None
+
+
+def _any_too_deep(lines: pa.Array) -> bool:
+    import pyarrow.compute as pc
+
     long = lines.filter(pc.greater(pc.binary_length(lines), 2 * MAX_DEPTH))
-    return None if any(map(_is_too_deep, long.view(pa.binary()).to_pylist())) else (lines, end + 1)
+    return any(map(_is_too_deep, long.view(pa.binary()).to_pylist()))
 
 
 def _whole_objects(text: bytes, in_array: bool, name: str, line: int) -> tuple[list[msgspec.Raw], int]:
@@ -140,7 +162,7 @@ def _likely_end(text: bytes, in_array: bool) -> int:
     """Guesses where one of the last top-level objects ends. A brace inside a string can make the guess wrong."""
     if not in_array and (found := text.rfind(b"}\n{")) > 0:
         return found + 1
-    depth, opening, closing = text.count(b"{") - text.count(b"}"), text.rfind(b"{"), text.rfind(b"}")
+    depth, opening, closing = count_byte(text, b"{") - count_byte(text, b"}"), text.rfind(b"{"), text.rfind(b"}")
     for _ in range(_BRACES_TO_LOOK_BACK):
         if opening > closing:
             depth, opening = depth - 1, text.rfind(b"{", 0, opening)

@@ -16,8 +16,13 @@ _EXACT = r"-?(0|[1-9]\d{0,79})(\.\d{1,79})?"
 _INTEGER_DIGITS = 20
 
 
-def cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    """From numbers, or invariant text. Raises ArrowInvalid unless every value converts without loss."""
+def cast(column: pa.Array, kind: pa.DataType, culture_name: str) -> pa.Array:
+    """From numbers, or text without groups. Raises ArrowInvalid unless every value converts without loss."""
+    if culture_name.lower() != "en-us":
+        column, point = column.cast(pa.string()), culture(culture_name).decimal_separator
+        if bytes(text_bytes(column)).translate(None, b"0123456789-" + point.encode()):
+            raise pa.ArrowInvalid
+        column = replaced(column, point, ".")
     # Cast by way of text, since Arrow's direct casts between decimals and floats round.
     by_digits = pa.types.is_decimal(column.type) != pa.types.is_decimal(kind) or column.type == pa.float32()
     converted = (column.cast(pa.string()) if by_digits else column).cast(kind)

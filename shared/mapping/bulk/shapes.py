@@ -77,7 +77,7 @@ class Fields:
                 read = self._bytes[places[0] :].take(self._starts)
             else:
                 read = self._bytes.take(pc.add(self._starts, self._by_row(list(places))))
-            total = pc.add(total, pc.multiply(read, self._by_row(list(weights))))
+            total = pc.add(total, read if set(weights) == {1} else pc.multiply(read, self._by_row(list(weights))))
         return total
 
     def _by_row(self, values: list[int]) -> Any:
