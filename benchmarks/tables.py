@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import fastavro
 import openpyxl
 
 from benchmarks.timing import Failed, expect
@@ -19,6 +20,16 @@ _OPTIONS = {
     "csv.gz": "FORMAT csv, COMPRESSION gzip",
     "jsonl": "FORMAT json",
     "parquet": "FORMAT parquet, COMPRESSION snappy",
+}
+_AVRO_TYPES = {
+    "BIGINT": "long",
+    "INTEGER": "int",
+    "DOUBLE": "double",
+    "BOOLEAN": "boolean",
+    "VARCHAR": "string",
+    "DECIMAL(12,2)": {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2},
+    "DATE": {"type": "int", "logicalType": "date"},
+    "TIMESTAMP": {"type": "long", "logicalType": "local-timestamp-micros"},
 }
 
 
@@ -55,6 +66,13 @@ class Table(NamedTuple):
 
     def check(self, folder: Path, form: str) -> None:
         check_rows(folder, form, self.query)
+
+
+def write_avro(table: Table, path: Path) -> None:
+    fields = [{"name": name, "type": ["null", _AVRO_TYPES[kind]]} for name, kind in table.types.items()]
+    with path.open("wb") as file, duckdb.connect() as connection:
+        records = (row for batch in connection.sql(table.query).to_arrow_reader(10_000) for row in batch.to_pylist())
+        fastavro.writer(file, {"type": "record", "name": "row", "fields": fields}, records)
 
 
 def write_workbook(table: Table, path: Path) -> None:
@@ -100,12 +118,16 @@ def sql(statement: str) -> list[tuple]:
         return connection.execute(f"SET TimeZone = 'UTC'; SET enable_progress_bar = false; {statement}").fetchall()
 
 
-def check_rows(folder: Path, form: str, query: str) -> None:
+def check_rows(folder: Path, form: str, query: str, csv_options: str = "") -> None:
     """The folder's files must hold the query's rows in any order: as Parquet, with its types and in Snappy."""
     files = [str(path) for path in folder.rglob(f"*.{form}")]
     expect("has files", bool(files), True)
     types = _types(query)
-    read = f"read_parquet({files})" if form == "parquet" else f"read_csv({files}, header = true, types = {types})"
+    read = {
+        "parquet": f"read_parquet({files})",
+        "jsonl": f"read_json({files}, columns = {types})",
+        "csv": f"read_csv({files}, header = true, types = {types}{csv_options and ', '}{csv_options})",
+    }[form]
     try:
         expect("columns", _families(_types(f"FROM {read}")), _families(types))
         if form == "parquet":

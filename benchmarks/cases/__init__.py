@@ -4,6 +4,7 @@ from benchmarks.cases import (
     blobs,
     databases,
     dataflows,
+    everyday,
     everyday_tables,
     files,
     orchestration,
@@ -15,19 +16,5 @@ from benchmarks.cases import (
 
 # The one group that runs only when it is named.
 ON_REQUEST = "extended"
-CASES = [
-    case
-    for module in (
-        files,
-        structures,
-        blobs,
-        databases,
-        dataflows,
-        everyday_tables,
-        startup,
-        orchestration,
-        service,
-        triggers,
-    )
-    for case in module.CASES
-]
+_DATA = (everyday, everyday_tables, files, structures, blobs, databases, dataflows)
+CASES = [case for module in (*_DATA, startup, orchestration, service, triggers) for case in module.CASES]

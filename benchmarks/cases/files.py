@@ -14,7 +14,7 @@ from tests.harness import Lab
 MEMORY_MIB = 400
 # One folder for all, so that each starts as the last one's output is freed: fresh pages can cost more than the work.
 _OUT = "local/lake/data/out"
-_ADF_TYPES = {
+ADF_TYPES = {
     "BIGINT": {"type": "Int64"},
     "INTEGER": {"type": "Int32"},
     "DOUBLE": {"type": "Double"},
@@ -93,7 +93,7 @@ class Job:
     def _translator(self) -> dict[str, Any]:
         is_json = self.conversion.reads == "jsonl"
         mappings = [
-            {"source": {"path": f"$.{name}"} if is_json else {"name": name}, "sink": {"name": name, **_ADF_TYPES[kind]}}
+            {"source": {"path": f"$.{name}"} if is_json else {"name": name}, "sink": {"name": name, **ADF_TYPES[kind]}}
             for name, kind in self.table.types.items()
         ]
         return {"type": "TabularTranslator", "mappings": mappings, "typeConversion": True}

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import duckdb
 import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -35,7 +34,7 @@ _OF_ORDER = {
     "paid": ("payment.paid", "Boolean"),
 }
 _OF_LINE = {"quantity": "Int32", "weight": "Double"}
-_AVRO_TYPES = {"BIGINT": "long", "INTEGER": "int", "DOUBLE": "double", "BOOLEAN": "boolean", "VARCHAR": "string"}
+_PLAIN_TYPES = ("BIGINT", "INTEGER", "DOUBLE", "BOOLEAN", "VARCHAR")
 
 
 def nested(bench: Bench, *, unrolls: bool) -> Result:
@@ -72,13 +71,10 @@ def nested(bench: Bench, *, unrolls: bool) -> Result:
 def avro(bench: Bench, *, reads: str, writes: str) -> Result:
     """Without times and decimals, which tools store in different ways."""
     orders = tables.orders(bench.scaled(_ROWS))
-    table = orders._replace(columns=tuple(column for column in orders.columns if column[1] in _AVRO_TYPES))
+    table = orders._replace(columns=tuple(column for column in orders.columns if column[1] in _PLAIN_TYPES))
 
     def write(folder: Path) -> None:
-        fields = [{"name": name, "type": ["null", _AVRO_TYPES[kind]]} for name, kind in table.types.items()]
-        with (folder / "0.avro").open("wb") as file:
-            records = duckdb.sql(table.query).to_arrow_table().to_pylist()
-            fastavro.writer(file, {"type": "record", "name": "row", "fields": fields}, records)
+        tables.write_avro(table, folder / "0.avro")
 
     def check(out: Path) -> None:
         for path in out.glob("*.avro"):

@@ -2,17 +2,7 @@ import json
 import sys
 
 import polars as pl
-
-TYPES = {
-    "BIGINT": pl.Int64,
-    "INTEGER": pl.Int32,
-    "DOUBLE": pl.Float64,
-    "DECIMAL(12,2)": pl.Decimal(12, 2),
-    "DATE": pl.Date,
-    "TIMESTAMP": pl.Datetime("us"),
-    "BOOLEAN": pl.Boolean,
-    "VARCHAR": pl.String,
-}
+from polars_types import TYPES
 
 job = json.loads(sys.argv[1])
 files, schema = f"{job['source']}/*.{job['reads']}", {name: TYPES[kind] for name, kind in job["types"].items()}

@@ -117,7 +117,7 @@ def _excel(lab: Lab, rows: int) -> Work:
 
     def peer() -> None:
         with path.open("rb") as file:
-            CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()
+            CalamineWorkbook.from_filelike(file).get_sheet_by_index(0, load_merged_cells=False).to_python()
 
     return Work([builders.copy(Variant("Excel", {"sheetIndex": 0}).file(lab), _parquet(lab, "out"))], peer)
 
