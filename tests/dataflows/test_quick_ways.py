@@ -1,10 +1,12 @@
 """What SQL computes for usual values must be what Python computes for all."""
 
 import csv
+import hashlib
 import html
 import io
 import json
 import random
+import struct
 import unicodedata
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -86,3 +88,13 @@ def test_doubles_round_as_they_are_written(lab):
     units = Decimal(1), Decimal("0.01"), Decimal("0.001")
     wanted = [(v, *(float(Decimal(repr(v)).quantize(unit, ROUND_HALF_UP)) + 0 for unit in units)) for v in numbers]
     assert repr(found[1:]) == repr(wanted)
+
+
+def test_numbers_are_hashed_as_little_endian_bytes(lab):
+    kinds = {"b": pa.int8(), "h": pa.int16(), "i": pa.int32(), "q": pa.int64(), "f": pa.float32(), "d": pa.float64()}
+    draw = random.Random(3)
+    rows = [draw.randbytes(23).replace(b"\x7f", b"a").replace(b"\xff", b"a") + b"\x01\x02\x03\xc0" for _ in range(50)]
+    columns = zip(*(struct.unpack("<" + "".join(kinds), row) for row in rows), strict=True)
+    table = {name: pa.array(values, kind) for (name, kind), values in zip(kinds.items(), columns, strict=True)}
+    found = transform(lab, f"src derive(digest = md5({', '.join(kinds)})) ~> out", src=table)[1:]
+    assert [row[-1] for row in found] == [hashlib.md5(row).hexdigest() for row in rows]

@@ -264,3 +264,4 @@ create table t (id int, n int); insert t values (1, 0), (2, 0); update t set n =
 create table t (id int); insert t values (1), (2); delete t from t join (values (1), (1)) v(id) on v.id = t.id; select @@rowcount, sum(id) from t  =>  1, 2
 create table t (s varchar(9)); create table u (s nvarchar(2)); insert t values ('éé'), ('a    '); insert u select s from t; select s + '|' from u order by 1  =>  'a |'; 'éé|'
 select cast(N'a b' as varbinary), cast(N'é' as varbinary), cast('a~' as varbinary), cast('é€' as varbinary), datalength(cast(N'' as varbinary))  =>  b'a\x00 \x00b\x00', b'\xe9\x00', b'a~', b'\xe9\x80', 0
+select format(price * 0 - 1234567.125, 'N2'), format(price * 0 - 0.004, '0.00'), format(id - 1001, 'N0'), format(price, 'F0'), format(price / 10, '#,##0.000'), format(cast(null as money), 'N') from items where id = 1  =>  '-1,234,567.13', '0.00', '-1,000', '3', '0.250', NULL

@@ -23,6 +23,7 @@ from shared.dataflows.values import AGGREGATED, Value, fill, literal
 
 HASHES = ("md5", "sha1", "sha2", "crc32", "blake2b", "blake2bbinary")
 _WIDTHS = {"byte": 1, "short": 2, "integer": 4, "long": 8, "float": 4, "double": 8}
+_UNSIGNED = {1: "UTINYINT", 2: "USMALLINT", 4: "UINTEGER", 8: "UBIGINT"}
 
 
 def _bytes(value: Value) -> Value:
@@ -36,9 +37,11 @@ def _bytes(value: Value) -> Value:
     width = _WIDTHS.get(value.type.kind)
     if width is None:
         return value if value.type == BINARY else convert(convert(value, STRING), BINARY)
-    backwards = "".join(f"\\{group}" for group in range(width, 0, -1))
-    digits = f"hex(CAST(CAST(CAST({{0}} AS {value.type.sql}) AS BIT) AS BLOB))"
-    return fill(f"unhex(regexp_replace({digits}, '{'(..)' * width}', '{backwards}'))", BINARY, value)
+    unsigned = _UNSIGNED[width]
+    bits = f"CAST(CAST(CAST({{0}} AS {value.type.sql}) AS BIT) AS {unsigned})"
+    moved = (f"((a >> {8 * place}) & 255) * {256 ** (width - 1 - place)}::{unsigned}" for place in range(width))
+    backwards = f"list_transform([{bits}], lambda a: CAST({' | '.join(moved)} AS {unsigned}))[1]"
+    return fill(f"CAST(CAST({backwards} AS BIT) AS BLOB)", BINARY, value)
 
 
 def is_untyped(node: tree.Node) -> bool:

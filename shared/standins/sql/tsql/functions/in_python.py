@@ -10,11 +10,12 @@ from functools import partial
 
 from shared.databases.model import DatabaseError
 from shared.definitions.mapping import TypeConversionSettings
+from shared.duck import let
 from shared.errors import ActivityError
 from shared.expressions import ExpressionError
 from shared.expressions.cultures import culture as find_culture
 from shared.expressions.dates.formatting import format_datetime
-from shared.mapping.numbers import format_number
+from shared.mapping.numbers import format_number, style_of
 from shared.mapping.rules import Rules
 from shared.standins.sql.errors import Unsupported
 from shared.standins.sql.tsql import messages, per_row, times
@@ -54,8 +55,22 @@ def _format_message(scope: Scope, message: Value, *fillers: Value) -> Value:
     )
 
 
+def _number_in_sql(value: Value, form: Value, culture: Value | None) -> Value | None:
+    """FORMAT of an exact number in US English, for the usual patterns such as N2 and #,##0.00."""
+    usual = re.fullmatch(r"(?i)[NF]\d?|(#,##)?0(\.0{1,9})?", str(form.literal)) and isinstance(form.literal, str)
+    is_exact = value.type.family == "integer" or (value.type.family == "decimal" and value.type.size < 29)
+    if not (usual and is_exact) or (culture and str(culture.literal).lower() != "en-us"):
+        return None
+    _, places, _, is_grouped = style_of(form.literal)
+    whole = "CAST(trunc(abs(v)) AS HUGEINT)"
+    whole = f"format('{{:,}}', {whole})" if is_grouped else whole
+    fraction = f" || right(CAST(v AS VARCHAR), {places + 1})" * bool(places)
+    rounded = f"CAST({value.sql} AS DECIMAL(38, {places}))"
+    return Value(let(rounded, f"if(v < 0, '-', '') || {whole}{fraction}"), NVARCHAR.sized(4000))
+
+
 def _format(scope: Scope, value: Value, form: Value, culture: Value | None = None) -> Value:
-    if quick := dates.format_in_sql(value, form, culture):
+    if quick := dates.format_in_sql(value, form, culture) or _number_in_sql(value, form, culture):
         return quick
     family = value.type.family
 
