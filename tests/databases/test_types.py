@@ -152,7 +152,7 @@ def test_a_parameter_keeps_its_seventh_digit(bench, engine):
 @needs_server
 def test_a_character_outside_the_code_page_is_replaced_only_on_request(bench, engine):
     table, text = engine.table("v varchar(9) COLLATE Latin1_General_CI_AS"), "v\nZoë€\n東京\n"
-    assert "Row 2: A value has a character that the column 'v'" in bench.load(text, table).error("copy")
+    assert "line 3: A value has a character that the column 'v'" in bench.load(text, table).error("copy")
     assert bench.load(text, table, enableSkipIncompatibleRow=True).output("copy")["rowsSkipped"] == 1
     assert engine.rows(table) == [("Zoë€",)]
     translator = {"type": "TabularTranslator", "typeConversionSettings": {"allowDataTruncation": True}}
