@@ -4,6 +4,7 @@ from benchmarks.cases import (
     blobs,
     databases,
     dataflows,
+    debugging,
     everyday,
     everyday_tables,
     files,

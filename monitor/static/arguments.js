@@ -23,15 +23,15 @@ export function runNow({ name, parameters }) {
 }
 
 /** `values()` gives text, which the server converts to each type, and leaves out those that keep their defaults. */
-export function argumentFields(parameters) {
-  const all = parameters.map(argument);
+export function argumentFields(parameters, earlier = {}) {
+  const all = parameters.map((each) => argument(each, Object.hasOwn(earlier, each.name) ? earlier[each.name] : undefined));
   return {
     fields: all.map((each) => each.element),
     values: () => Object.fromEntries(all.flatMap((each) => each.given())),
   };
 }
 
-function argument({ name, type, default: usual }) {
+function argument({ name, type, default: usual }, earlier) {
   const isText = type === "string" || type === "securestring";
   const input = control(type);
   // "default", "value" or "null".
@@ -66,7 +66,11 @@ function argument({ name, type, default: usual }) {
   }
 
   input.oninput = () => mark("value");
-  choose("default");
+  choose(earlier === null ? "null" : "default");
+  if (earlier != null) {
+    input.value = earlier;
+    mark("value");
+  }
   const label = field([name, h("small", null, type)], input);
   return { given, element: h("div.argument", { role: "group" }, label, h("div.actions", null, choices)) };
 }

@@ -109,6 +109,17 @@ def test_the_library_works_beside_packages_of_the_same_names_and_changes_nothing
     assert done.stderr == ""
 
 
+def test_pytest_finds_the_plug_in_of_the_wheel(installed, tmp_path):
+    uv("pip", "install", "--python", installed / "python", f"pytest=={version('pytest')}", cwd=tmp_path)
+    shutil.copytree(ROOT / "examples/hour-mask", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "pytest.ini").write_text("[pytest]\nheadrace_factory = factory\n")
+    (tmp_path / "test_it.py").write_text("def test_it(headrace_factory):\n    assert headrace_factory.runs() == []\n")
+
+    lines = run(installed / "pytest", "-v", cwd=tmp_path).stdout.splitlines()
+
+    assert {line.split("/")[0].split("::")[0] for line in lines if "PASSED" in line} == {"factory", "test_it.py"}
+
+
 def test_mypy_sees_the_types_of_the_wheel(installed, tmp_path):
     (tmp_path / "use.py").write_text(
         "import headrace\n"

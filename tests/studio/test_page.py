@@ -9,6 +9,7 @@ import pytest
 from azure.mgmt.datafactory import models
 from playwright.sync_api import expect, sync_playwright
 
+from tests.copy.builders import csv as text_file
 from tests.deployments import KEY, served
 from tests.harness import activity, reference
 from tests.monitor.conftest import QUIET
@@ -279,3 +280,32 @@ def test_editing_with_the_mouse_beside_another_editor(page, lab):
         page.locator(".last-change", has_text=text).get_by_role("button", name="Undo").click()
         expect(page.locator("h1")).to_have_text(name)
     assert "Child" in str(saved(lab, "pipeline/Parent"))
+
+
+def test_a_debug_run_and_a_preview_get_exactly_the_values_that_are_meant(page, lab):
+    (lab.factory / "pipeline").mkdir()
+    declared = {name: {"type": "string", "defaultValue": "usual"} for name in ("empty", "lines", "kept")}
+    declared["login"] = {"type": "object", "defaultValue": {"user": "a", "password": "hunter2-of-the-default"}}
+    seconds = "@if(startsWith(pipeline().parameters.login.password, 'hunter2'), 0, div(1, 0))"
+    lab.pipeline("Main", [activity("Pause", "Wait", {"waitTimeInSeconds": seconds})], parameters=declared)
+    lab.file("lake/in/a.csv", "n\n1\n2\n3\n")
+    lines = ["source(output(n as string)) ~> a", "a split(n == '1', disjoint: false) ~> s@(one, rest)"]
+    steps = {"sources": [{"name": "a", "dataset": text_file(lab, "in/a.csv")}], "transformations": [{"name": "s"}]}
+    lab.add("dataflow", "Flow", {"type": "MappingDataFlow", "typeProperties": steps | {"scriptLines": lines}})
+    page.get_by_role("link", name="Main").click()
+    page.get_by_role("button", name="Debug").click()
+    fields = page.locator("dialog textarea")
+    for place, text in ((0, ""), (1, "a\nb"), (3, '{"user": "b", "password": "**********"}')):
+        fields.nth(place).fill(text)
+    page.locator("dialog").get_by_role("button", name="Run").click()
+    run_ends(page)
+    [run] = lab.runs()
+    assert [run["parameters"][name] for name in ("empty", "lines", "kept")] == ["", "a\nb", "usual"]
+    page.get_by_role("button", name="Debug").click()
+    expect(fields.nth(1)).to_have_value("a\nb")
+    page.keyboard.press("Escape")
+
+    page.get_by_role("link", name="Flow").click()
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Show s@rest").click()
+    expect(page.get_by_role("region", name="Rows").locator("td")).to_have_text(["2", "3"])

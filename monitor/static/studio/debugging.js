@@ -1,34 +1,29 @@
 // Runs a draft, follows the run on the canvas, and evaluates expressions against it.
 
 import { get, post } from "../api.js";
+import { argumentFields } from "../arguments.js";
 import { h } from "../dom.js";
 import { counted, elapsed, moved, words } from "../format.js";
 import { link } from "../routes.js";
-import { badge, code, dialog, field } from "../widgets.js";
+import { badge, code, dialog } from "../widgets.js";
 import { childrenOf } from "./activities.js";
-import { at, entriesOf, isObject, isSame } from "./json.js";
+import { at, entriesOf, isObject } from "./json.js";
 import { button, show } from "./parts.js";
 import { withDrafts } from "./store.js";
 
 const POLL = 400;
 const LONGEST_VALUE = 400;
 
-/** Asks for values for `declared`, pairs of name and declaration, and gives them to `act`. Empty means the default. */
+/** Asks for values for `declared`, pairs of name and declaration, and gives them to `act`. */
 export function withValues(draft, title, verb, declared, act) {
   if (!declared.length) return act({});
-  const input = ([name, declaration]) => {
+  const parameter = ([name, declaration]) => {
     const [type = "string", usual] = [at(declaration, ["type"]), at(declaration, ["defaultValue"])];
-    const placeholder = typeof usual === "string" ? usual : JSON.stringify(usual);
-    const attributes = { name, placeholder, value: draft.values?.[name], autocomplete: "off" };
-    return field(
-      [name, h("small", null, type)],
-      h("input", { ...attributes, type: isSame(type, "securestring") && "password" }),
-    );
+    const shown = usual == null || typeof usual === "string" ? usual : JSON.stringify(usual);
+    return { name, type: String(type).toLowerCase(), default: shown };
   };
-  dialog(title, [declared.map(input), h("small", null, "An empty field takes the default.")], verb, (data) => {
-    draft.values = Object.fromEntries([...data].filter(([, value]) => value));
-    return act(draft.values);
-  });
+  const form = argumentFields(declared.map(parameter), draft.values);
+  dialog(title, form.fields, verb, () => act((draft.values = form.values())));
 }
 
 /** `part` is {until} or {only}, or nothing for the whole pipeline. */

@@ -5,7 +5,7 @@ import { counted, number } from "../format.js";
 import { withValues } from "./debugging.js";
 import { parametersOf } from "./fields.js";
 import { at, entriesOf, objectsIn } from "./json.js";
-import { show } from "./parts.js";
+import { button, show } from "./parts.js";
 import { stepOf } from "./script.js";
 import { withDrafts } from "./store.js";
 
@@ -28,14 +28,15 @@ function declaredBy({ kind, properties, flow }) {
   return [...(flow?.parameters ?? []).map(own), ...objectsIn(properties.typeProperties?.sources).flatMap(ofSource)];
 }
 
-/** Asks for parameters the first time, and again if `asks`. */
-export async function preview(draft, asks) {
+/** Asks for parameters the first time, and again if `asks`. `stream` chooses among a split's outputs. */
+export async function preview(draft, asks, stream = draft.preview?.at) {
   await draft.pending;
   const step = draft.kind === "dataflow" ? (stepOf(draft, draft.selected) ?? draft.flow?.steps?.at(-1)) : undefined;
   if (draft.kind === "dataflow" && !step) throw new Error("Add a source first.");
-  const at = step && step.name + (step.outputs.length ? `@${step.outputs[0]}` : "");
+  const streams = step?.outputs.map((output) => `${step.name}@${output}`) ?? [];
+  const at = streams.find((each) => each === stream) ?? streams[0] ?? step?.name;
   async function read() {
-    const own = { at, text: draft.text };
+    const own = { at, streams, text: draft.text };
     show(draft, { preview: own, drawer: "preview" });
     const found = await profileOf(draft, { at, rows: ROWS, sample: SAMPLE }).then(
       (result) => ({ result }),
@@ -54,7 +55,7 @@ function cell(value) {
 }
 
 export function previewPane(draft) {
-  const { at: step, text, result, error } = draft.preview ?? {};
+  const { at: step, streams, text, result, error } = draft.preview ?? {};
   if (!draft.preview) return h("p.blank", null, "Preview shows the first rows, and writes nothing.");
   if (error) return h("div.notes.padded", null, h("div.note.bad", null, h("p", null, error)));
   if (!result) return h("p.blank", { role: "status" }, "Reading…");
@@ -67,6 +68,7 @@ export function previewPane(draft) {
     ...result.warnings,
   ];
   const head = ({ name, type, nulls }) => h("th", { title: counted(nulls, "null") }, name, h("small", null, type));
+  const offer = (stream) => button(`Show ${stream}`, () => preview(draft, false, stream), { class: "adder" });
   const isStale = text !== draft.text;
   return h(
     "div.rows-of-data",
@@ -76,6 +78,7 @@ export function previewPane(draft) {
       { role: "status" },
       facts.filter(Boolean).join(" · "),
       isStale && h("b", null, " From before your last change."),
+      streams.filter((each) => each !== step).map(offer),
     ),
     h(
       "div",
