@@ -5,6 +5,7 @@ import logging
 from msgspec.structs import replace
 
 from shared.definitions import spans
+from shared.definitions.arguments import secure_names
 from shared.definitions.graph import Graph
 from shared.definitions.parameters import bind
 from shared.definitions.pipeline import Pipeline
@@ -97,6 +98,7 @@ def begin(runtime: Runtime, start: Start) -> Begun:
         steps_keep_time=True,
         span_starts=starts,
         span_ends=ends,
+        secure_in={each.name.lower(): names for each in factory.all("pipeline") if (names := secure_names(each))},
     )
 
 

@@ -13,7 +13,7 @@ from api.queries import Listing, Order, Page, Query, query_of
 from monitor.debugging import Debugging, start_debug_run
 from monitor.why_types import Why
 from shared.definitions.factory import Factory
-from shared.definitions.redaction import redact_refusal, restore_defaults
+from shared.definitions.redaction import redacted_refusals, restore_defaults
 from shared.definitions.settings import Json
 from shared.errors import UsageError
 from shared.runs import control, history
@@ -77,16 +77,13 @@ def create_run(runtime: Runtime, request: Request) -> Created:
     run_id = request.idempotent_id(pipeline.lower())
     if run_id and (known := history.find_run(runtime.tables, run_id)) and known.claim:
         return Created(run_id)
-    try:
+    with redacted_refusals(factory, pipeline):
         if reference := request.query.get("referencepipelinerunid"):
             return Created(_recover(runtime, request, factory, reference, run_id))
         arguments = request.json(Json)
         if request.flag("keepSecrets"):
             arguments = restore_defaults(factory, factory.get("pipeline", pipeline), arguments)
         run_id = control.start_run(runtime, factory, pipeline, arguments, run_id=run_id, checking="missing")
-    except UsageError as error:
-        error.args = (redact_refusal(factory, pipeline, error),)
-        raise
     return Created(run_id)
 
 
@@ -112,8 +109,8 @@ def debug_run(runtime: Runtime, request: Request) -> Created:
         for_this_host(runtime, body.factory or stored(runtime)),
         request.idempotent_id(body.pipeline.lower()),
     )
-    run_id = start_debug_run(runtime, factory, body.pipeline, body.parameters, body, run_id=run_id)
-    return Created(run_id)
+    with redacted_refusals(factory, body.pipeline):
+        return Created(start_debug_run(runtime, factory, body.pipeline, body.parameters, body, run_id=run_id))
 
 
 def rerun(runtime: Runtime, request: Request) -> Created:

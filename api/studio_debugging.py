@@ -14,7 +14,7 @@ from shared.definitions.factory import Factory, Resource
 from shared.definitions.graph import Graph
 from shared.definitions.parameters import bind, global_values, is_secure
 from shared.definitions.pipeline import Pipeline
-from shared.definitions.redaction import redact, restore_defaults
+from shared.definitions.redaction import redact, redacted_refusals, restore_defaults
 from shared.definitions.settings import Json, read
 from shared.editing.drafts import Draft
 from shared.errors import NotFound, UsageError
@@ -46,7 +46,8 @@ def run(runtime: Runtime, request: Request) -> Created:
     body = request.json(DraftRun)
     factory, run_id = drafted(runtime, body.drafts), request.idempotent_id(body.pipeline.lower())
     arguments = restore_defaults(factory, factory.get("pipeline", body.pipeline), body.parameters)
-    return Created(start_debug_run(runtime, factory, body.pipeline, arguments, body, run_id=run_id))
+    with redacted_refusals(factory, body.pipeline):
+        return Created(start_debug_run(runtime, factory, body.pipeline, arguments, body, run_id=run_id))
 
 
 def preview(runtime: Runtime, request: Request) -> Profile:

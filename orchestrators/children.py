@@ -64,6 +64,8 @@ def _child_start(attempt: Attempt) -> tuple[Start, bool]:
             secure.append(name)
     attempt.remember_secrets(arguments)
     pipeline = settings.pipeline.reference_name
+    hidden = attempt.execution.run.secure_in.get(pipeline.lower(), ())
+    shown |= {name: MASK for name in shown if name.lower() in hidden}
     attempt.record_input(
         {
             "pipeline": {"referenceName": pipeline},

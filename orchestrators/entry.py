@@ -113,6 +113,7 @@ async def _interpret(execution: Execution, begun: Begun) -> RunResult:
     start.work = start.work or (start.run_id if contexts else begun.system["RunId"], "")
     start.loads_again |= bool(start.recovery and not start.recovery.is_from_failure)
     execution.run = Run(start, begun.parameters, begun.secure, begun.system, begun.nests, begun.steps_keep_time)
+    execution.run.secure_in = begun.secure_in
     execution.run.paces, execution.run.kept = begun.paces, begun.kept
     execution.run.spells_durations = begun.spells_durations
     declare_variables(execution, definition, evaluates=begun.evaluates_defaults)

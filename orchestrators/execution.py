@@ -85,6 +85,7 @@ class Run(Struct):
     kept: dict[str, Evaluation] = {}
     span_starts: list[str] = []
     span_ends: list[str] = []
+    secure_in: dict[str, list[str]] = {}
 
 
 class Frame(Struct, rename={"results": "endings"}):

@@ -3,7 +3,8 @@
 from typing import Any
 
 from shared.credentials import MASK
-from shared.definitions.factory import REFERENCE_TYPES, Factory
+from shared.definitions.factory import REFERENCE_TYPES, Factory, Resource
+from shared.definitions.loading.files import as_object
 from shared.definitions.settings import Json, at
 
 # Keys that stay visible in a secure input, since they hold no data.
@@ -33,10 +34,13 @@ def _secure_parameters(factory: Factory, caller: Json) -> set[str]:
     kind = "pipeline" if pipeline else REFERENCE_TYPES.get(str(caller.get("type")).lower())
     name = at(pipeline or caller, "referenceName")
     called = factory.find(kind, name) if kind and isinstance(name, str) else None
-    declared = called and called.properties.get("parameters")
-    if not isinstance(declared, dict):
-        return set()
-    return {key.lower() for key, each in declared.items() if str(at(each, "type")).lower() == "securestring"}
+    return set(secure_names(called)) if called else set()
+
+
+def secure_names(resource: Resource) -> list[str]:
+    """Of its SecureString parameters, in lower case."""
+    declared = as_object(resource.properties.get("parameters"))
+    return [key.lower() for key, each in declared.items() if str(at(each, "type")).lower() == "securestring"]
 
 
 def _blanked(value: Any) -> Any:

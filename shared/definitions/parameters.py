@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from shared.credentials import MASK, is_credential_name, without_credentials
+from shared.definitions.loading.files import as_object
 from shared.definitions.pipeline import Declaration
 from shared.definitions.settings import Json
 from shared.errors import UsageError, did_you_mean
@@ -80,8 +81,8 @@ def left_unset(dataset: Json, given: Mapping[str, Any]) -> list[str]:
     used = str(dataset.get("typeProperties")).lower()
     return [
         name
-        for name, declared in (dataset.get("parameters") or {}).items()
-        if "defaultValue" not in declared and lookup(given, name) is None and f".{name.lower()}" in used
+        for name, declared in as_object(dataset.get("parameters")).items()
+        if "defaultValue" not in as_object(declared) and lookup(given, name) is None and f".{name.lower()}" in used
     ]
 
 

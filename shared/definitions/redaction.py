@@ -1,6 +1,8 @@
 """Masks the secrets in definitions that the API returns, and puts them back when such a definition is saved again."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -62,6 +64,15 @@ def redact_refusal(factory: Factory, pipeline: str, error: UsageError) -> str:
     return _without_hidden(used, [str(error)])[0]
 
 
+@contextmanager
+def redacted_refusals(factory: Factory, pipeline: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        error.args = (redact_refusal(factory, pipeline, error),)
+        raise
+
+
 def redact_error(factory: Factory, error: ExpressionError) -> str:
     """An expression's error, unless the expression holds a secret."""
     return str(error) if _without_hidden(factory, [error.text]) == [error.text] else "Its expression is secure."
@@ -88,12 +99,14 @@ def _without_hidden(factory: Factory, texts: list[str]) -> list[str]:
     return result
 
 
-def _restored(given: Any, stored: Any, redacted: Any) -> Any:
+def _restored(given: Any, stored: Any, redacted: Any, path: str = "") -> Any:
     if given == redacted:
         return stored
     if isinstance(given, dict):
         stored, redacted = as_object(stored), as_object(redacted)
-        return {key: _restored(item, stored.get(key), redacted.get(key)) for key, item in given.items()}
+        return {
+            key: _restored(item, stored.get(key), redacted.get(key), f"{path}.{key}") for key, item in given.items()
+        }
     if isinstance(given, list):
         pairs = list(zip(stored, redacted, strict=True)) if isinstance(stored, list) else []
         by_identity: dict[str, list[tuple[Any, Any]]] = {}
@@ -101,12 +114,17 @@ def _restored(given: Any, stored: Any, redacted: Any) -> Any:
             by_identity.setdefault(_identity(pair[1]), []).append(pair)
         matches = (by_identity.get(_identity(item), []) for item in given)
         return [
-            _restored(item, *(found[0] if len(found) == 1 else (None, None)))
-            for item, found in zip(given, matches, strict=True)
+            _restored(item, *(found[0] if len(found) == 1 else (None, None)), f"{path}[{_label(item, place)}]")
+            for place, (item, found) in enumerate(zip(given, matches, strict=True))
         ]
     if holds_mask(given) or (isinstance(given, str) and MASK in given and redacted != stored):
-        raise UsageError(f"A value that was changed or moved still holds {MASK}. Write it out again.")
+        where = f": {path.lstrip('.')}" if path else ""
+        raise UsageError(f"A value that was changed, copied or moved still holds {MASK}{where}. Write it out again.")
     return given
+
+
+def _label(item: Any, place: int) -> str:
+    return repr(as_object(item).get("name", place))
 
 
 def _identity(item: Any) -> str:

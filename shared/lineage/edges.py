@@ -17,6 +17,7 @@ from shared.errors import NotFound, did_you_mean
 from shared.lineage import locations
 from shared.lineage.feeds import End, Feeds, data_settings
 from shared.lineage.values import UNKNOWN, KnownValues, evaluate_known
+from shared.runs.masking import masked
 
 # A pipeline is followed with at most so many different arguments.
 _MOST_CALLS = 100
@@ -114,6 +115,7 @@ class _Finder:
         self._activities: dict[str, list[Node]] = {}
         # As under --local, so that no linked service needs an override.
         resolver = Resolver(_without_columns(factory), local or Path(), datetime.now(UTC), evaluator=evaluate_known)
+        self._secrets = resolver.secrets
         self._feeds = Feeds(resolver, follows_routines=local is not None)
 
     def activities(self, pipeline: Resource) -> list[Node]:
@@ -149,4 +151,7 @@ class _Finder:
     def _shown(self, end: End) -> list[str]:
         """Its name and location. A place is named by its dataset, or else as it was first spelt."""
         name = end.dataset or self._dataset_at.setdefault(locations.comparable(end.location), end.location)
-        return [without_credentials(text).replace(UNKNOWN, "*") for text in (name, end.location)]
+        return [
+            without_credentials(masked(text, self._secrets - {UNKNOWN})).replace(UNKNOWN, "*")
+            for text in (name, end.location)
+        ]

@@ -3,6 +3,7 @@
 from functools import cache, cached_property
 from typing import Any
 
+from shared.definitions.arguments import secure_names
 from shared.definitions.factory import Factory, Resource
 from shared.definitions.loading.files import as_object
 from shared.definitions.parameters import global_values
@@ -55,11 +56,12 @@ def _is_unknown(node: Node) -> bool:
 
 
 class KnownValues(Scope):
-    """`arguments` are those that a parent pipeline passes."""
+    """`arguments` are those that a parent pipeline passes. Secure ones count as unknown, so that nothing shows them."""
 
     def __init__(self, factory: Factory, pipeline: Resource, arguments: Json) -> None:
         declared = as_object(pipeline.properties.get("parameters"))
-        given = {name: at(arguments, name) for name in declared}
+        secure = secure_names(pipeline)
+        given = {name: None if name.lower() in secure else at(arguments, name) for name in declared}
         self._factory = factory
         self._parameters = {name: UNKNOWN if value is None else value for name, value in given.items()}
         self._value_of = cache(lambda text: evaluate_known(text, self))

@@ -165,6 +165,8 @@ class Begun(Struct):
     evaluates_defaults: bool = False
     # Whether `activity().Duration` is text. In a run that began without this, it stays a number of seconds.
     spells_durations: bool = False
+    # The SecureString parameters of the pipelines that it may call. All names are in lower case.
+    secure_in: dict[str, list[str]] = {}
 
 
 class Finish(Struct):

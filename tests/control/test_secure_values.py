@@ -194,3 +194,12 @@ def test_a_refused_argument_is_not_repeated(lab, argument):
     lab.pipeline("main", [], parameters={"password": {"type": "int"}, "options": {"type": "object"}})
     refusal = lab.cli("run", lab.factory, "main", "-p", argument)
     assert (refusal.code, "Zq81" in refusal.out + refusal.err) == (2, False)
+
+
+def test_what_a_parent_gives_to_a_secure_parameter_is_masked(any_lab):
+    child = any_lab.pipeline("child", [], parameters={"Pin": {"type": "SecureString"}, "day": TEXT})
+
+    run = any_lab.run([execute("call", child, pin=SECRET, day="Monday")])
+
+    assert run["activityRuns"][0]["input"]["parameters"] == {"pin": MASK, "day": "Monday"}
+    assert_nowhere(any_lab, SECRET)

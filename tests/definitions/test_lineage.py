@@ -170,3 +170,15 @@ def test_the_demos_gold_table_is_traced_to_the_shop():
     )
     assert {edge.pipeline for edge in edges} == {"Medallion"}
     assert {"ShopTable", "Lake/bronze/orders/**/*.parquet"} <= {edge.source for edge in edges}
+
+
+def test_no_secure_value_shows_in_a_location(lab):
+    secure, lake = {"type": "SecureString"}, lab.service("lake", "AzureBlobFS")
+    location = {"location": {"fileSystem": "c", "fileName": "@base64(dataset().k)"}}
+    own = lab.dataset("Own", "Json", lake, location, parameters={"k": secure | {"defaultValue": "hush-one"}})
+    passed = lab.dataset("Passed", "Json", lake, location, parameters={"k": TEXT})
+    passed["parameters"] = {"k": "@pipeline().parameters.s"}
+    child = lab.pipeline("child", [copy(own, passed)], parameters={"s": secure})
+    lab.pipeline("main", [execute("call", child, s="hush-two")])
+    [edge] = headrace.Factory(lab.factory).lineage().edges
+    assert {place.rstrip("*") for place in (*edge.sources, *edge.targets)} == {"lake/c/"}

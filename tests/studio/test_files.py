@@ -266,3 +266,22 @@ def test_an_expression_has_a_value_before_any_run_but_shows_no_secret(lab, edit,
     text = f"@concat(pipeline().parameters.{name}, '!')"
     body = {"pipeline": "P", "activity": "Wait", "expression": text, "parameters": {"secure": "a", "dbPassword": "b"}}
     assert edit().call("POST", "/studio/evaluate", body)["value"] == f"{shown}!"
+
+
+def test_refusals_show_no_secret_and_say_where_a_mask_was_copied_to(lab, edit):
+    web = {"url": "https://example.invalid", "method": "GET", "headers": {"Authorization": "@concat('hunter2', no())"}}
+    lab.pipeline("P", [activity("Web", "WebActivity", web)])
+    editor = edit()
+    for route, more in (("/studio/run", {}), ("/debugRuns", {"factory": None})):
+        message = editor.refusal("POST", route, {"pipeline": "P"} | more)[1]
+        assert "Authorization" in message and "hunter2" not in message
+    [shown] = editor.call("GET", "/pipelines/P")["properties"]["activities"]
+    message = editor.refusal("PUT", "/pipelines/P", {"properties": {"activities": [shown, shown | {"name": "Too"}]}})[1]
+    assert "activities['Too'].typeProperties.headers.Authorization" in message
+
+
+@pytest.mark.parametrize("parameters", [3, {"x": 1}])
+def test_a_preview_of_a_malformed_draft_is_refused(lab, edit, parameters):
+    properties = {"type": "Json", "linkedServiceName": lab.service("Lake", "AzureBlobFS"), "parameters": parameters}
+    drafts = [{"kind": "dataset", "name": "D", "properties": properties}]
+    assert "parameters" in edit().refusal("POST", "/studio/preview", {"name": "D", "drafts": drafts})[1]
