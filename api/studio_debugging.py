@@ -19,7 +19,8 @@ from shared.definitions.settings import Json, read
 from shared.editing.drafts import Draft
 from shared.errors import NotFound, UsageError
 from shared.expressions import ExpressionError, ValueScope, references
-from shared.lineage.edges import Lineage, lineage
+from shared.lineage.edges import Edge, Lineage, lineage
+from shared.runs.records import Record
 from shared.runs.runtime import Runtime
 
 
@@ -40,6 +41,12 @@ class DraftExpression(Drafted, kw_only=True):
     parameters: Json = {}
     # The run that gives outputs, variables and items.
     run_id: str | None = None
+
+
+class Linked(Record):
+    edges: list[Edge]
+    # From an end that is written to one that may read it under another name.
+    links: list[tuple[str, str]]
 
 
 def run(runtime: Runtime, request: Request) -> Created:
@@ -89,18 +96,16 @@ def _before_any_run(factory: Factory, pipeline: Resource, arguments: Json) -> Va
     )
 
 
-def around(runtime: Runtime, request: Request) -> Lineage:
+def around(runtime: Runtime, request: Request) -> Linked:
     body = request.json(Check)
     factory = drafted(runtime, body.drafts)
     found = lineage(factory, body.name if body.kind == "pipeline" else None, runtime.environment.local)
-    if body.kind == "pipeline":
-        return found
-    try:
-        return Lineage(
-            [edge for upstream in (True, False) for edge in found.around(body.name, upstream=upstream).edges]
-        )
-    except NotFound:
-        return Lineage([])
+    if body.kind != "pipeline":
+        try:
+            found = Lineage([edge for side in (True, False) for edge in found.around(body.name, upstream=side).edges])
+        except NotFound:
+            found = Lineage([])
+    return Linked(found.edges, found.links())
 
 
 ROUTES = [

@@ -75,7 +75,7 @@ class Failures:
         elif self._has_child_cause(line) and (child := self._child(line)):
             yield from child.unhandled()
         else:
-            if line.type.lower() == "fail":
+            if line.type.lower() == "fail" or line.name.lower() in self._on_failure_paths:
                 for earlier in self._passed_on_by(line):
                     yield from self._behind(earlier)
             yield self._path(line)
@@ -109,7 +109,7 @@ class Failures:
             yield from (line for line in failed if line.name.lower() in leaves)
 
     def _passed_on_by(self, fail: Line) -> Iterator[Line]:
-        """The failures without which a Fail activity would not have run."""
+        """The failures without which a Fail activity, or one that handles a failure, would not have run."""
         ending = self._graph.find(fail.name)
         for depth in range(len(fail.iteration) + 1) if ending else ():
             for line in self._failed_within.get(tuple(fail.iteration[:depth]), ()):
@@ -129,6 +129,10 @@ class Failures:
     @cached_property
     def _graph(self) -> Graph:
         return pinned_graph(self._runtime, self._run)
+
+    @cached_property
+    def _on_failure_paths(self) -> set[str]:
+        return {node.key for node in self._graph.walk()} - {node.key for node in self._graph.without_failures()}
 
     @cached_property
     def _failed(self) -> list[Line]:
@@ -163,12 +167,14 @@ def _shared_loops(one: Node, other: Node) -> int:
 
 
 def _leads_to(node: Node, failed: set[str], fail: Node) -> bool:
-    """Whether the Fail is on the activity's failure path, or reads its result or a variable which that path sets."""
+    """Whether `fail` is on the activity's failure path, or is a Fail that reads its result or what that path sets."""
     with_it, without = node.graph.statuses_if(failed), node.graph.statuses_if(failed - {node.key})
     path = [each for each in node.graph.nodes if without[each.key] == "Skipped" != with_it[each.key]]
     around = [fail, *(each for each in fail.containers if each not in node.containers)]
     if any(each in path for each in around):
         return True
+    if fail.kind != "fail":
+        return False
     telling = {
         ("activity", node.key),
         *(("variable", name.lower()) for each in path for name in each.variables_written),

@@ -1,9 +1,7 @@
 """What a rerun will do if nothing fails again, for the question that comes before it."""
 
-from collections.abc import Iterator
-
 from monitor.outline import Outline
-from shared.definitions.graph import Graph, Node
+from shared.definitions.graph import Graph
 from shared.runs.records import Record
 
 
@@ -21,7 +19,7 @@ class RerunPlan(Record):
 
 
 def rerun_plan(outline: Outline, graph: Graph, *, is_recovery: bool, chosen: str, is_outdated: bool) -> RerunPlan:
-    reached = list(_reached(graph))
+    reached = list(graph.without_failures())
     if not is_recovery:
         return RerunPlan([], [node.name for node in reached if not node.containers], [], {}, is_outdated)
     unfinished = [line for line in outline.lines.values() if line.has_failed or line.status == "Cancelled"]
@@ -42,13 +40,3 @@ def rerun_plan(outline: Outline, graph: Graph, *, is_recovery: bool, chosen: str
         items,
         is_outdated,
     )
-
-
-def _reached(graph: Graph) -> Iterator[Node]:
-    """The active activities that are not on a failure's path, in any branch."""
-    statuses = graph.statuses_if(())
-    for node in graph.nodes:
-        if node.active and statuses[node.key] != "Skipped":
-            yield node
-            for body in node.bodies.values():
-                yield from _reached(body)

@@ -3,6 +3,8 @@
 from shared.definitions.triggers import BlobEventRules, CustomEventRules, Rules, ScheduleRules, TumblingRules
 
 _PLACES = ("first", "second", "third", "fourth", "fifth")
+_WORKDAYS = frozenset(("Monday", "Tuesday", "Wednesday", "Thursday", "Friday"))
+_DAY_SETS = {_WORKDAYS: ["Monday to Friday"], _WORKDAYS | {"Saturday", "Sunday"}: ["all days"]}
 
 
 def schedule_of(rules: Rules) -> str:
@@ -39,6 +41,7 @@ def _every(interval: int, frequency: str) -> str:
 def _recurrence(rules: ScheduleRules) -> str:
     recurrence, schedule = rules.recurrence, rules.recurrence.schedule
     days: list[str] = [*schedule.week_days]
+    days = _DAY_SETS.get(frozenset(days), days)[:]
     days += [f"day {day}" if day > 0 else f"day {-day} from the end" for day in schedule.month_days]
     for each in schedule.monthly_occurrences:
         number = each.occurrence or 0
@@ -52,5 +55,7 @@ def _recurrence(rules: ScheduleRules) -> str:
         return text + (f" in the hours {', '.join(map(str, hours))}" if hours else "")
     if 0 < len(hours) * len(minutes) <= 6:
         return f"{text} at " + ", ".join(f"{hour:02}:{minute:02}" for hour in hours for minute in minutes)
+    if is_short and recurrence.interval > 1 and not (hours or schedule.minutes):
+        return f"{text} from {start:%Y-%m-%d %H:%M}"
     text += " at " + ", ".join(f":{minute:02}" for minute in minutes)
     return text + (f" in the hours {', '.join(map(str, hours))}" if hours else "" if is_short else " of each hour")

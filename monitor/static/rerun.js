@@ -16,7 +16,7 @@ const listed = (title, names) =>
   h(
     "section",
     null,
-    h("h3", null, title),
+    h("h3", null, title, names.length > 5 && ` (${names.length})`),
     h(
       "ul",
       null,

@@ -179,6 +179,15 @@ class Graph:
                 statuses[node.key] = "Failed" if node.key in failing or node.kind == "fail" else "Succeeded"
         return statuses
 
+    def without_failures(self) -> Iterator[Node]:
+        """Like `walk`, but only the active activities that need no failure in order to run."""
+        statuses = self.statuses_if(())
+        for node in self.nodes:
+            if node.active and statuses[node.key] != "Skipped":
+                yield node
+                for body in node.bodies.values():
+                    yield from body.without_failures()
+
     @cached_property
     def in_order(self) -> list[Node]:
         """Each activity after those that it depends on. The graph must have no cycle."""

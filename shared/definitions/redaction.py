@@ -113,9 +113,10 @@ def _restored(given: Any, stored: Any, redacted: Any, path: str = "") -> Any:
         for pair in pairs:
             by_identity.setdefault(_identity(pair[1]), []).append(pair)
         matches = (by_identity.get(_identity(item), []) for item in given)
+        originals = (found[0] if len(found) == 1 else (None, None) for found in matches)
         return [
-            _restored(item, *(found[0] if len(found) == 1 else (None, None)), f"{path}[{_label(item, place)}]")
-            for place, (item, found) in enumerate(zip(given, matches, strict=True))
+            _restored(item, real, shown, f"{path}[{_label(item, place)}]")
+            for place, (item, (real, shown)) in enumerate(zip(given, originals, strict=True))
         ]
     if holds_mask(given) or (isinstance(given, str) and MASK in given and redacted != stored):
         where = f": {path.lstrip('.')}" if path else ""

@@ -45,7 +45,23 @@ class Lineage(msgspec.Struct):
         ids = {name: f"n{number}" for number, name in enumerate(names)}
         lines = [f"{ids[name]}[{label(name)}]" for name in names]
         lines += [f"{ids[e.source]} -- {label(f'{e.pipeline}/{e.activity}')} --> {ids[e.target]}" for e in self.edges]
+        lines += [f"{ids[written]} -.-> {ids[read]}" for written, read in self.links()]
         return "\n    ".join(["flowchart LR", *lines])
+
+    def links(self) -> list[tuple[str, str]]:
+        """Pairs of an end that is written and another that is read, whose locations may share data."""
+        written = dict.fromkeys((edge.target, place) for edge in self.edges for place in edge.targets)
+        read = dict.fromkeys((edge.source, place) for edge in self.edges for place in edge.sources)
+        by_service: dict[str, list[tuple[str, str]]] = {}
+        for name, place in (each for each in read if locations.is_known(each[1])):
+            by_service.setdefault(place.partition("/")[0], []).append((name, place))
+        pairs = (
+            (target, source)
+            for target, one in written
+            for source, other in by_service.get(one.partition("/")[0], ())
+            if target != source and locations.is_known(one) and locations.overlap(one, other)
+        )
+        return list(dict.fromkeys(pairs))
 
     def around(self, name: str, *, upstream: bool) -> "Lineage":
         """The edges that lead to a dataset or location, or else from it."""

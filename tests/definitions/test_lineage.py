@@ -160,6 +160,7 @@ def test_a_place_is_followed_into_folders_and_through_unknown_parts(lab, written
     factory = headrace.Factory(lab.factory)
     for found in (factory.lineage(upstream=last["referenceName"]), factory.lineage(downstream="lake/first")):
         assert len(found.edges) == 1 + is_followed
+    assert ("-.->" in factory.lineage().mermaid()) == is_followed
 
 
 def test_the_demos_gold_table_is_traced_to_the_shop():

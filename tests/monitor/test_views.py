@@ -1,5 +1,6 @@
 """The page's routes, on both hosts."""
 
+import calendar
 import json
 
 import httpx
@@ -139,6 +140,8 @@ def test_secrets_stay_out_of_items_and_datasets(lab):
     [
         ("Minute", {}, "Every minute"),
         ("Hour", {"minutes": [0, 30]}, "Every hour at :00, :30"),
+        ("6 Hour", {}, "Every 6 hours from 2024-01-01 06:15"),
+        ("Week", {"weekDays": list(calendar.day_name[:5])}, "Every week on Monday to Friday at 06:15"),
         ("Day", {"minutes": [5]}, "Every day at :05 of each hour"),
         ("Week", {"weekDays": ["Monday"], "hours": [9, 17]}, "Every week on Monday at 09:15, 17:15"),
         (
@@ -149,7 +152,9 @@ def test_secrets_stay_out_of_items_and_datasets(lab):
     ],
 )
 def test_a_schedule_is_put_in_words(frequency, schedule, text):
+    interval, _, frequency = frequency.rpartition(" ")
     recurrence = {"frequency": frequency, "startTime": "2024-01-01T06:15:00Z", "schedule": schedule}
+    recurrence["interval"] = int(interval or 1)
     assert schedule_of(read(ScheduleRules, {"recurrence": recurrence})) == text
 
 

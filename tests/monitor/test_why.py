@@ -53,6 +53,8 @@ PASSED_ON = [("Load", False), ("Stop", False)]
         ),
         ([each("Loop", "@range(0, 2)", [*CAUGHT, fail("Stop", "no", {"Flag": "Succeeded"})])], PASSED_ON * 2),
         ([each("Loop", "@range(0, 1)", [broken("Load")]), fail("Stop", "no", {"Loop": "Failed"})], PASSED_ON),
+        ([broken("Load"), broken("Stop", {"Load": "Failed"})], PASSED_ON),
+        ([broken("Load"), broken("Next", {"Load": "Completed"})], [("Next", False), ("Load", True)]),
         ([broken("One"), broken("Other")], [("One", False), ("Other", False)]),
     ],
 )

@@ -10,14 +10,14 @@ function read(draft) {
   if (draft.lineage?.version === version) return;
   const own = (draft.lineage = { version });
   withDrafts("lineage", { kind: draft.kind, name: draft.name }).then(
-    ({ edges }) => show(own, { edges }),
+    (found) => show(own, found),
     ({ message }) => show(own, { edges: [], error: message }),
   );
 }
 
 export function lineageView(draft) {
   read(draft);
-  const { edges = [], error } = draft.lineage;
+  const { edges = [], links = [], error } = draft.lineage;
   const [nodes, arrows] = [new Map(), new Map()];
   for (const edge of edges) {
     const { pipeline, activity } = edge;
@@ -46,6 +46,7 @@ export function lineageView(draft) {
     ])
       arrows.set(`${from}\n${to}`, { from, to });
   }
+  for (const [from, to] of links) arrows.set(`${from}\n${to}`, { from, to });
   return canvas({
     nodes: [...nodes.values()],
     edges: [...arrows.values()],
