@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from shared.credentials import MASK, is_credential_name, without_credentials
-from shared.definitions.loading.files import as_object
 from shared.definitions.pipeline import Declaration
 from shared.definitions.settings import Json
 from shared.errors import UsageError, did_you_mean
@@ -79,10 +78,14 @@ def bind(declared: Mapping[str, Declaration], given: Mapping[str, Any], owner: s
 def left_unset(dataset: Json, given: Mapping[str, Any]) -> list[str]:
     """The parameters that a dataset's `typeProperties` read, and that have neither a value nor a default."""
     used = str(dataset.get("typeProperties")).lower()
+    written = dataset.get("parameters")
     return [
         name
-        for name, declared in as_object(dataset.get("parameters")).items()
-        if "defaultValue" not in as_object(declared) and lookup(given, name) is None and f".{name.lower()}" in used
+        for name, declared in (written.items() if isinstance(written, dict) else ())
+        if isinstance(declared, dict)
+        and "defaultValue" not in declared
+        and lookup(given, name) is None
+        and f".{name.lower()}" in used
     ]
 
 
