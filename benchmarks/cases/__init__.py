@@ -18,4 +18,4 @@ from benchmarks.cases import (
 # The one group that runs only when it is named.
 ON_REQUEST = "extended"
 _DATA = (everyday, everyday_tables, files, structures, blobs, databases, dataflows)
-CASES = [case for module in (*_DATA, startup, orchestration, service, triggers) for case in module.CASES]
+CASES = [case for module in (*_DATA, startup, orchestration, service, debugging, triggers) for case in module.CASES]
