@@ -7,11 +7,13 @@ from queue import Empty, SimpleQueue
 from threading import Lock
 from time import monotonic
 
+import msgspec
 from msgspec.structs import replace
 
 from shared import threads
+from shared.heartbeat import heartbeat
 from shared.runs.messages import GRACE, Reply, Step, stopped
-from shared.workers import current_pool
+from shared.workers import current_pool, early_answer
 
 # A call that only cleans up has this many seconds.
 _SECONDS_TO_CLEAN_UP = 60
@@ -66,10 +68,30 @@ class Deadline:
         self._give_up_at = self._give_up_at or monotonic() + self._grace
 
     def answer(self, work: Callable[[], Reply]) -> Reply:
-        """Runs `work` on a thread of its own, and leaves it behind if it ignores the stop signal.
+        """Runs `work`, and leaves it behind if it ignores the stop signal.
 
         So whatever a driver is stuck in, it holds none of the host's threads. It can no longer commit.
         """
+        answer_early = early_answer.get()
+        outcome = self._on_this_thread(work, answer_early) if answer_early else self._on_own_thread(work)
+        if not outcome.is_left_behind:
+            outcome.waited = self.waited.total_seconds()
+        return outcome
+
+    def _on_this_thread(self, work: Callable[[], Reply], answer_early: Callable[[bytes], None]) -> Reply:
+        """Handing over to another thread and back costs a tenth as much as a small activity."""
+        given: list[Reply] = []
+
+        def watch() -> None:
+            if not given and (reply := self._reply_if_stuck()):
+                given.append(reply)
+                answer_early(msgspec.json.encode(reply))
+
+        with heartbeat(watch, _POLL):
+            outcome = work()
+        return given[0] if given else outcome
+
+    def _on_own_thread(self, work: Callable[[], Reply]) -> Reply:
         outcomes = SimpleQueue[Reply | BaseException]()
 
         def run() -> None:
@@ -83,11 +105,15 @@ class Deadline:
             with suppress(Empty):
                 outcome = outcomes.get(timeout=_POLL)
                 break
-            if self.has_passed:
-                self.give_up_soon()
-            if self._give_up_at and monotonic() >= self._give_up_at:
-                return replace(self._step.abort or stopped(timed_out=self.has_passed), is_left_behind=True)
+            if reply := self._reply_if_stuck():
+                return reply
         if isinstance(outcome, BaseException):
             raise outcome
-        outcome.waited = self.waited.total_seconds()
         return outcome
+
+    def _reply_if_stuck(self) -> Reply | None:
+        if self.has_passed:
+            self.give_up_soon()
+        if self._give_up_at and monotonic() >= self._give_up_at:
+            return replace(self._step.abort or stopped(timed_out=self.has_passed), is_left_behind=True)
+        return None

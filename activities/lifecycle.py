@@ -21,7 +21,6 @@ from shared.runs.retried import repeated_activities
 from shared.runs.runtime import Runtime
 from shared.runs.system import system_variables
 from shared.runs.tracing import trace_run
-from shared.runs.unaffected import unaffected_copies
 from shared.state import turns
 
 log = logging.getLogger("headrace.runs")
@@ -76,6 +75,8 @@ def begin(runtime: Runtime, start: Start) -> Begun:
     secure = control.secure_parameters(pipeline, start)
     recovery, kept = None, {}
     if start.recovery and earlier:
+        from shared.runs.unaffected import unaffected_copies
+
         recovery, graph = replace(start.recovery, earlier=earlier), Graph(pipeline.activities)
         kept = recovering.kept_evaluations(runtime.tables, earlier, graph)
         if recovery.is_retry:

@@ -17,7 +17,6 @@ from shared.definitions.copying import GetMetadata
 from shared.definitions.files import StoreReadSettings
 from shared.definitions.settings import Json
 from shared.errors import ActivityError
-from shared.formats.batches import closing_batches
 from shared.stores.base import Entry, Store
 from shared.stores.errors import PathNotFound
 
@@ -98,6 +97,7 @@ def _columns(structure: list[Json], settings: GetMetadata) -> Json:
 
 
 def _file_structure(call: Call, dataset: Dataset, settings: Json) -> list[Json]:
+    from shared.formats.batches import closing_batches
     from shared.formats.documents import as_columns
     from shared.formats.types import interim_name
 

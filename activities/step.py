@@ -10,14 +10,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from activities.deadline import Deadline
 from activities.handling import HandlerCall
 from activities.interruptions import repeating
-from activities.relay.routing import remote_runtime
-from activities.relay.tickets import Answer
 from activities.turns.taking import release
 from shared import clock
 from shared.errors import ActivityError, HeadraceError
@@ -27,6 +26,9 @@ from shared.runs.messages import Release, Reply, Step, stopped
 from shared.runs.runtime import Runtime
 from shared.state.leases import Lease, LeaseRow
 from shared.state.values import StoredValue
+
+if TYPE_CHECKING:
+    from activities.relay.tickets import Answer
 
 LEASE = 60.0
 log = logging.getLogger("headrace.activities")
@@ -178,10 +180,15 @@ class StepTask:
         done_in = earlier.reply.done_in if earlier else step.start.run_id
         return replace(reply, reused=True, was_unreported=True, done_in=done_in, generation=step.start.generation)
 
-    def _relayed(self) -> Answer | None:
+    def _relayed(self) -> "Answer | None":
         """None if the handler is to run here. An attempt stays wherever its first call went."""
         step, name = self._step, None
         declared = os.environ.get("HEADRACE_REMOTE_RUNTIMES")
+        if not (declared or "relay" in (step.state or ())):
+            return None
+        from activities.relay.routing import remote_runtime
+        from activities.relay.tickets import Answer
+
         stays = self._runtime.mock and (step.record.mocked or not self._runtime.relays_unmocked)
         try:
             if declared and step.state is None and step.part is None and not stays:
@@ -194,7 +201,7 @@ class StepTask:
         except ActivityError as error:
             return Answer(self._handler.failure(error))
 
-    def _record_relayed(self, answer: Answer) -> Reply:
+    def _record_relayed(self, answer: "Answer") -> Reply:
         if answer.reply.status != "Later":
             self.recorder.result(answer.reply, self.recorder.masked(answer.shown), self.call.operation_id)
             send_attempt(self._runtime, self.call.resolver, self._step, answer.reply)

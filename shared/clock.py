@@ -12,13 +12,12 @@ from threading import Lock
 # A smaller change is followed at once.
 _JUMP = timedelta(minutes=1)
 _BELIEVED_AFTER = timedelta(minutes=2)
+_UPTIME_CLOCK = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
 
 
 def _uptime() -> timedelta:
     """Nobody can set it. It includes the time that the machine was asleep."""
-    if not hasattr(time, "clock_gettime"):
-        return timedelta(seconds=time.monotonic())
-    return timedelta(seconds=time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)))
+    return timedelta(0, time.monotonic() if _UPTIME_CLOCK is None else time.clock_gettime(_UPTIME_CLOCK))
 
 
 class SteadyClock:

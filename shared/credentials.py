@@ -19,6 +19,7 @@ _NOT_A_CREDENTIAL = re.compile(
 # Looking for these first keeps large texts fast. Each credential that the rule finds comes with one of them.
 _HINTS: tuple[str, ...] = ("pass", "pwd", "secret", "token", "key", "sig", "code=", "://", "authoriz", "cookie")
 _HINTS += ("credential", "connection", "sas", "pfx", "cert", "identified")
+_ANY_HINT = re.compile("|".join(_HINTS))
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:(?!@\{)([^\s/?#\"]+)(?=@(?!\{))")
 _LABEL = re.compile(
     r"""(?<![\w-]) (?P<name>[\w-]{2,60}+)
@@ -42,6 +43,8 @@ def is_credential_name(name: str) -> bool:
 
 
 def may_hold_credentials(text: str) -> bool:
+    if len(text) < 100:  # one search is quicker for a name, and many are for a long text
+        return _ANY_HINT.search(text.lower()) is not None
     return any(map(text.lower().__contains__, _HINTS))
 
 
@@ -65,7 +68,8 @@ def holds_mask(value: Any) -> bool:
 
 def _without(value: Any, found: set[str], is_credential: bool) -> Any:
     if isinstance(value, str):
-        return _text_without(value, [(0, len(value))] if is_credential and value else _spans(value), found)
+        spans = [(0, len(value))] if is_credential and value else _spans(value)
+        return _text_without(value, spans, found) if spans else value
     if isinstance(value, list):
         return [_without(item, found, is_credential) for item in value]
     if not isinstance(value, dict):

@@ -3,13 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from threading import Condition, Thread
+from contextvars import ContextVar, copy_context
+from threading import Condition, Thread, current_thread
 
 # Jobs that only wait cost little but a thread each, so there may be this many for each job that may work.
 _WAITING_PER_WORKING = 8
 # The pool that runs the current job, if any does.
 current_pool: ContextVar["Workers | None"] = ContextVar("pool", default=None)
+# Set by a host that can do without the current task's thread. Another thread may call it with the task's result.
+early_answer: ContextVar[Callable[[bytes], None] | None] = ContextVar("early_answer", default=None)
 
 
 class Workers:
@@ -21,6 +23,7 @@ class Workers:
         self._changed = Condition()
         self._threads = self._running = self._waiting = 0
         self._is_closed = False
+        self._left_behind: set[Thread] = set()
 
     def submit(self, job: Callable[[], None]) -> None:
         with self._changed:
@@ -38,6 +41,13 @@ class Workers:
         finally:
             with self._changed:
                 self._waiting -= 1
+
+    def leave_behind(self, thread: Thread) -> None:
+        """Gives the place of a thread that is still in its job to another. The thread ends when that job does."""
+        with self._changed:
+            self._left_behind.add(thread)
+            self._threads, self._running = self._threads - 1, self._running - 1
+            self._wake_one()
 
     def close(self) -> None:
         with self._changed:
@@ -58,6 +68,7 @@ class Workers:
 
     def _work(self) -> None:
         current_pool.set(self)
+        thread = current_thread()
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._may_start() or self._is_closed)
@@ -65,6 +76,9 @@ class Workers:
                     return
                 job = self._jobs.popleft()
                 self._running += 1
-            job()
+            copy_context().run(job)
             with self._changed:
+                if thread in self._left_behind:
+                    self._left_behind.remove(thread)
+                    return
                 self._running -= 1

@@ -4,15 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from activities.call import Call
 from activities.endpoints.files.places import is_files, locate
 from activities.endpoints.files.selection import filters_of
 from activities.endpoints.files.wildcards import Pattern
 from shared.connections.resolver import Dataset, Service
-from shared.databases.login import parse
-from shared.databases.model import Table
 from shared.definitions.endpoints import read_known
 from shared.definitions.files import StoreReadSettings
 from shared.definitions.settings import Json, at
@@ -21,6 +19,9 @@ from shared.state.turns import Place
 from shared.stores.base import Store, join
 from shared.stores.connect import file_connector, lakehouse_tables
 from shared.stores.local import LocalStore
+
+if TYPE_CHECKING:
+    from shared.databases.model import Table
 
 Use = Literal["read", "write", "clear"]
 # Stands for an expression of an activity that has not started. A place then takes in all that it might turn out to be.
@@ -127,6 +128,8 @@ def of_dataset(use: Use, dataset: Dataset, store_settings: Json | None = None) -
 
 def emptied_by(service: Service, sql: Any) -> Iterator[Place]:
     """The tables that a DELETE, TRUNCATE or DROP TABLE names in any text of `sql`, even within a string."""
+    from shared.databases.model import Table
+
     for text in texts_in(sql):
         for found in re.finditer(_EMPTIES, text):
             has_filter = re.compile(_FILTER).match(text, found.end())
@@ -171,13 +174,13 @@ def _dataset(call: Call) -> Dataset:
     return call.resolver.dataset(at(call.properties, "dataset"))
 
 
-def _table_of(dataset: Dataset) -> tuple[Service, Table | None]:
+def _table_of(dataset: Dataset) -> tuple[Service, "Table | None"]:
     from activities.endpoints.database.session import place_of
 
     return place_of(dataset)
 
 
-def _table(use: Use, service: Service, table: Table) -> Place:
+def _table(use: Use, service: Service, table: "Table") -> Place:
     schema = "" if table.schema.lower() in ("dbo", "public") else table.schema
     return _place(use, _address(service, table.database), schema, table.name, is_atomic=use != "clear")
 
@@ -189,6 +192,8 @@ def _address(service: Service, database: str = "") -> str:
     settings = {key.lower(): value for key, value in service.resolver.reveal(service.properties).items()}
     text = str(settings.get("connectionstring") or "")
     if "=" in text.partition("://")[0]:
+        from shared.databases.login import parse
+
         settings = parse(service, text) | settings | {"connectionstring": ""}
     server = str(next(filter(None, map(settings.get, _SERVER_KEYS)), service.name))
     host = re.split("[:,/?]", server.rpartition("@")[2].rpartition("://")[2].removeprefix("tcp:"))[0]

@@ -15,7 +15,7 @@ from headrace.embedded.journal import Event, Instance, Journal
 from orchestrators.host import Handle, Orchestrator, TaskFailed
 from shared.errors import WrongKey
 from shared.runs.runtime import Condition
-from shared.workers import Workers
+from shared.workers import Workers, early_answer
 
 log = logging.getLogger("headrace.host")
 # How often signals from other processes are looked for, in seconds.
@@ -322,13 +322,27 @@ class EmbeddedHost:
                 self._held.append(task)
                 return
             self._running[instance_id, handle] = task
+        thread, once, is_answered = threading.current_thread(), threading.Lock(), False
+
+        def answer(value: bytes, failed: bool = False) -> None:
+            """Only the first answer counts. One from another thread means that the task's own is stuck."""
+            nonlocal is_answered
+            with once:
+                if not is_answered:
+                    is_answered = True
+                    if threading.current_thread() is not thread:
+                        self._workers[name].leave_behind(thread)
+                    self._inbox.put(Event(instance_id, handle, "", failed, value))
+
+        early_answer.set(answer)
         try:
             failed, value = False, self._perform(name, payload, is_resumed)
         except BaseException as error:  # a panic in a native library is no Exception
             failed, value = True, f"{type(error).__name__}: {error}".encode(errors="replace")
-            self.last_task_error = str(error)
-            log.warning("The task '%s' of %s could not finish: %s", name, instance_id, value.decode())
-        self._inbox.put(Event(instance_id, handle, "", failed, value))
+            if not is_answered:
+                self.last_task_error = str(error)
+                log.warning("The task '%s' of %s could not finish: %s", name, instance_id, value.decode())
+        answer(value, failed)
 
     def _deliver_signals(self) -> None:
         for number, instance_id, signal in self._journal.signals():

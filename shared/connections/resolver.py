@@ -140,14 +140,12 @@ class Resolver:
 
     def dataset(self, reference: Reference | Json, *, marked: bool = False) -> Dataset:
         """With `marked`, the reference and the result show where empty values left gaps. Open no such dataset."""
-        if not isinstance(reference, Reference):
-            reference = read(Reference, reference, "dataset reference")
         key = marked, repr(reference)
         if key not in self._datasets:
             self._datasets[key] = self._dataset(reference, marked)
         return self._datasets[key]
 
-    def _dataset(self, reference: Reference, marked: bool) -> Dataset:
+    def _dataset(self, reference: Reference | Json, marked: bool) -> Dataset:
         resource, evaluate = self._bind("dataset", reference, marked)
         return self.inline_dataset(
             resource.name,
@@ -187,13 +185,13 @@ class Resolver:
 
     def reveal(self, value: Any) -> Any:
         """A copy of JSON in which every SecureString and Key Vault reference is its text."""
+        if not isinstance(value, dict):
+            return [self.reveal(item) for item in value] if isinstance(value, list) else value
         if is_secret(value) and value not in self.lookalikes:
             secret = self._secret(value)
             self.secrets.add(secret)
             return secret
-        if isinstance(value, dict):
-            return {key: self.reveal(item) for key, item in value.items()}
-        return [self.reveal(item) for item in value] if isinstance(value, list) else value
+        return {key: self.reveal(item) for key, item in value.items()}
 
     def supplied_secret(self, name: str) -> str | None:
         """The value that a variable gives a Key Vault secret, which is used before the vault."""
@@ -245,7 +243,8 @@ class Resolver:
             marks |= {key: mark_blank(None) for key in defaults if parameters[key] is None}
             return resource, lambda key: resolve_marked(resource.properties.get(key), _ResourceScope(self, marks))
         self.secrets.update(parameters[key] for key in declared if is_secure(declared[key]) and parameters[key])
-        without_credentials(parameters, self.secrets)
+        if parameters:
+            without_credentials(parameters, self.secrets)
         # A parameter of any type is secure if it was given a secret.
         reads, shown = SecureReads(), masked(parameters, self.secrets) if parameters else {}
         scope = _ResourceScope(
@@ -259,8 +258,10 @@ class Resolver:
             return result
 
         def evaluate(key: str) -> Any:
+            if key not in resource.properties:
+                return None
             try:
-                return resolve(resource.properties.get(key), scope, track_secrets, evaluator=self._evaluator)
+                return resolve(resource.properties[key], scope, track_secrets, evaluator=self._evaluator)
             except ExpressionError as error:
                 raise ActivityError(f"In {owner}, {key}.{error.path}: {error}", "InvalidTemplate") from None
 

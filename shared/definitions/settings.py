@@ -206,6 +206,16 @@ def _parts_of(kind: Any) -> _TypeParts:
     )
 
 
+def _option_for(union: tuple[Any, ...], written: type) -> Any:
+    """The member of a union as which to read a value of this Python type."""
+    options = [option for option in union if option is not NoneType]
+    if len(options) == 1:
+        return options[0]
+    container = written if issubclass(written, dict | list) else None
+    fitting = [option for option in options if _parts_of(option).container is container] or options
+    return written if written in fitting else fitting[0]
+
+
 def _takes_text(kind: Any) -> bool:
     return kind in (str, Any) or (get_origin(kind) in (Union, UnionType) and any(map(_takes_text, get_args(kind))))
 
@@ -218,7 +228,7 @@ class _Reader:
     def convert(self, kind: Any, value: Any, path: str) -> Any:
         if kind is Any:
             return value
-        if self.validating:
+        if self.validating and (isinstance(value, str) or is_wrapper(value) or is_secret(value)):
             if is_expression(value) or is_secret(value):
                 return None
             value = literal(value)
@@ -228,10 +238,7 @@ class _Reader:
         if origin in (Union, UnionType):
             if value is None and NoneType in arguments:
                 return None
-            options = [option for option in arguments if option is not NoneType]
-            written = type(value) if isinstance(value, dict | list) else None
-            fitting = [option for option in options if _parts_of(option).container is written] or options
-            return self.convert(type(value) if type(value) in fitting else fitting[0], value, path)
+            return self.convert(_option_for(arguments, type(value)), value, path)
         if origin is Literal:
             for option in arguments:
                 if str(option).lower() == str(value).lower():
@@ -247,10 +254,6 @@ class _Reader:
         if not isinstance(value, container):
             expected = "an array" if container is list else "an object"
             return self._report(path, f"expected {expected}, got {_describe(value)}.")
-        return self._contents(kind, value, path)
-
-    def _contents(self, kind: Any, value: Any, path: str) -> Any:
-        _, origin, arguments, _ = _parts_of(kind)
         if origin is list:
             return [self.convert(arguments[0], item, f"{path}[{index}]") for index, item in enumerate(value)]
         if origin is dict:
@@ -261,6 +264,9 @@ class _Reader:
         keys, values, before = _keys_of(model), {}, len(self.findings)
         for key, value in data.items():
             field = keys.fields.get(key.lower())
+            if field is not None and field.type is type(value):
+                values[field.name] = value  # text, a number or a Boolean that needs no conversion
+                continue
             if self.validating and is_wrapper(value) and not is_expression(value):
                 value = literal(value)
             if field is not None:

@@ -19,7 +19,7 @@ from shared.definitions.mapping import Translator
 from shared.definitions.pipeline import CONTAINERS, UNRETRIED, Activity, Pipeline, Policy
 from shared.definitions.settings import Json, Settings, fields_of
 from shared.editing.renaming import REFERENCE_KEYS
-from shared.expressions.functions import FUNCTIONS
+from shared.expressions.functions import all_functions
 
 _SCALARS = {str: "text", bool: "boolean", int: "integer", float: "number", timedelta: "timespan", datetime: "time"}
 
@@ -90,7 +90,7 @@ def forms() -> Json:
             model.__name__: models.add(model)
             for model in (Pipeline, Activity, Policy, Translator, Inline, triggers.Trigger)
         },
-        "functions": {each.name: _arguments(each.implementation, each.takes_evaluation) for each in FUNCTIONS.values()},
+        "functions": {each.name: _arguments(each.implementation, each.takes_evaluation) for each in all_functions()},
         "flowFunctions": sorted(each.name for each in TABLE.values() if each.name[0].isalpha()),
         "models": models.fields,
     }

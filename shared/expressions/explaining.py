@@ -8,6 +8,7 @@ import msgspec
 from shared.credentials import MASK, without_credentials
 from shared.expressions.evaluation import Evaluation
 from shared.expressions.evaluator import compile_tree
+from shared.expressions.functions import Function
 from shared.expressions.parser import Access, Call, Interpolation, Literal, Node, parse
 from shared.expressions.scope import Scope
 
@@ -24,7 +25,6 @@ class Part(msgspec.Struct):
 
 def explain(text: str, scope: Scope, parts: list[Part]) -> Any:
     """Like `evaluate`. Adds to `parts` each call and property that is evaluated, which a branch not taken is not."""
-    from shared.expressions.functions import Function  # loads every function, which most commands never need
 
     def watched(node: Node, depth: int) -> Node:
         if isinstance(node, Literal):

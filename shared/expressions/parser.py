@@ -2,15 +2,13 @@
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from shared.errors import did_you_mean
 from shared.expressions import limits
 from shared.expressions.errors import ExpressionError, quoted
+from shared.expressions.functions import Function, all_functions, find_function
 from shared.expressions.values import INT64
-
-if TYPE_CHECKING:
-    from shared.expressions.functions import Function
 
 
 class Literal(NamedTuple):
@@ -20,7 +18,7 @@ class Literal(NamedTuple):
 
 
 class Call(NamedTuple):
-    function: "Function"
+    function: Function
     arguments: tuple["Node", ...]
     start: int
     end: int
@@ -169,12 +167,10 @@ class _Parser:
         self.advance()
         if lower in _KEYWORDS:
             return Literal(_KEYWORDS[lower], start, end)
-        from shared.expressions.functions import FUNCTIONS  # slow to load, and many commands parse no expression
-
-        function = FUNCTIONS.get(lower)
+        function = find_function(lower)
         if function is None:
             if self.token == "(":
-                hint = did_you_mean(name, [known.name for known in FUNCTIONS.values()])
+                hint = did_you_mean(name, [known.name for known in all_functions()])
             else:
                 hint = " Put text in single quotes, or start with '@@' for a value that begins with '@'."
             raise ExpressionError(f"There is no function {quoted(name)}.{hint}", self.text, start, end)

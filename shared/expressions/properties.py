@@ -25,6 +25,16 @@ def resolve(value: Any, scope: Scope, each: Each | None = None, *, evaluator: Ev
 
 
 def _resolve(value: Any, scope: Scope, each: Each | None, evaluator: Evaluator, path: str) -> Any:
+    if isinstance(value, dict) and (len(value) != 2 or not is_wrapper(value)):
+        # This is most of what every activity evaluates, so text without an `@` costs no call.
+        return {
+            key: item
+            if type(item) is str and "@" not in item
+            else _resolve(item, scope, each, evaluator, f"{path}.{key}")
+            for key, item in value.items()
+        }
+    if value is None or isinstance(value, int):
+        return value
     value = _unwrap(value)
     if isinstance(value, str):
         if not is_dynamic(value):

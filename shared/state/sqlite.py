@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -57,13 +57,17 @@ class Database:
 
     @contextmanager
     def transaction(self, syncs: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._using(), ExitStack() as stack:
-            if syncs and not self._syncs:
-                self._set_syncing(True)
-                stack.callback(self._set_syncing, False)
-            with self._connection:
-                self._connection.execute("BEGIN IMMEDIATE")
-                yield self._connection
+        with self._using(), self._syncing() if syncs and not self._syncs else nullcontext(), self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield self._connection
+
+    @contextmanager
+    def _syncing(self) -> Iterator[None]:
+        self._set_syncing(True)
+        try:
+            yield
+        finally:
+            self._set_syncing(False)
 
     def _set_syncing(self, syncs: bool) -> None:
         self._connection.execute(f"PRAGMA synchronous={'FULL' if syncs else 'NORMAL'}")

@@ -1,6 +1,7 @@
 """The small interface that all durable state goes through."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
@@ -59,6 +60,7 @@ class Tables(Protocol):
         """By identity, so that what has been read from a store can be cached."""
 
 
+@lru_cache(maxsize=256)
 def key_of(text: str) -> str:
     """A key for any text. Different texts get different keys, and none holds `|`, which can therefore separate them."""
     quoted = quote(text, safe="")

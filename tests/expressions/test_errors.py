@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from shared.expressions import ExpressionError, ValueScope, evaluate
-from shared.expressions.functions import FUNCTIONS
+from shared.expressions.functions import all_functions
 
 SCOPE = ValueScope(parameters={"table": "orders", "big": "x" * 1_000_000}, variables={"count": "3"})
 
@@ -124,7 +124,7 @@ def test_odd_arguments_raise_only_expression_errors():
         *("xml('<a/>')", "base64ToBinary('/w==')", 'json(\'{"$content":"!","$content-type":"xml"}\')'),
     ]
     outcomes = set()
-    for function in FUNCTIONS.values():
+    for function in all_functions():
         for _ in range(150):
             arguments = chance.choices(values, k=chance.choice(function.counts[:3]))
             outcomes.add(survives(f"@{function.name}({','.join(arguments)})"))

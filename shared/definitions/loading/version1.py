@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from typing import TYPE_CHECKING
 
 from shared.definitions.factory import Factory, Resource
 from shared.definitions.loading.activities import add_reference_types, all_activities, reference
-from shared.definitions.loading.availability import SlicedDataset
 from shared.definitions.loading.files import as_object, objects_in
-from shared.definitions.loading.slice_inputs import Period, for_each_slice, is_partitioned
-from shared.definitions.loading.slice_series import Scheduled, add_series
 from shared.definitions.loading.slices import WINDOW, Slices
 from shared.definitions.settings import Json, at, read
 from shared.errors import UsageError
+from shared.modules import deferred
+
+if TYPE_CHECKING:
+    from shared.definitions.loading import slice_series
+    from shared.definitions.loading.availability import SlicedDataset
+else:  # every factory passes through this module, and few are version 1
+    [slice_series] = deferred("shared.definitions.loading", "slice_series")
 
 _SERVICE_TYPES = {
     "AwsAccessKey": "AmazonS3",
@@ -37,12 +42,14 @@ def normalise(resources: list[Resource], factory: Factory, *, adds_triggers: boo
         if each.kind == "dataset" and "availability" in each.properties
     }
 
-    def sliced(name: str) -> SlicedDataset:
+    def sliced(name: str) -> "SlicedDataset":
+        from shared.definitions.loading.availability import SlicedDataset
+
         if name.lower() not in timings:
             raise UsageError(f"Dataset '{factory.get('dataset', name).name}' has no availability.")
         return read(SlicedDataset, timings[name.lower()], name)
 
-    scheduled: list[Scheduled] = []
+    scheduled: list[slice_series.Scheduled] = []
     for resource in sorted(resources, key=lambda each: each.kind == "pipeline"):
         try:
             if resource.kind == "linkedService":
@@ -54,7 +61,7 @@ def normalise(resources: list[Resource], factory: Factory, *, adds_triggers: boo
         except UsageError as error:
             resource.broken = str(error)
     if scheduled:
-        add_series(factory, scheduled, sliced)
+        slice_series.add_series(factory, scheduled, sliced)
 
 
 def has_old_references(pipeline: Resource) -> bool:
@@ -109,14 +116,14 @@ def _old_references(activity: Json, side: str) -> list[Json]:
 
 class _Pipeline:
     def __init__(
-        self, pipeline: Resource, factory: Factory, timings: dict[str, Json], sliced: Callable[[str], SlicedDataset]
+        self, pipeline: Resource, factory: Factory, timings: dict[str, Json], sliced: Callable[[str], "SlicedDataset"]
     ) -> None:
         self.pipeline = pipeline
         self.factory = factory
         self.timings, self.sliced = timings, sliced
         self.slices = Slices("pipeline().parameters")
 
-    def normalise(self, adds_triggers: bool) -> list[Scheduled]:
+    def normalise(self, adds_triggers: bool) -> list["slice_series.Scheduled"]:
         """Returns the activities that are to run on a schedule."""
         properties = self.pipeline.properties
         activities = list(all_activities(properties.get("activities")))
@@ -128,7 +135,7 @@ class _Pipeline:
         period = {key: properties.get(key) for key in ("start", "end", "isPaused")}
         is_active = adds_triggers and period["start"] and str(properties.get("pipelineMode")).lower() != "onetime"
         scheduled = [
-            Scheduled(
+            slice_series.Scheduled(
                 self.pipeline,
                 each,
                 period,
@@ -203,6 +210,8 @@ class _Pipeline:
 
     def _copy_from(self, activity: Json, entry: Json, output: Json | None) -> None:
         """Points a Copy at the slices of its input that it reads."""
+        from shared.definitions.loading.slice_inputs import Period, for_each_slice, is_partitioned
+
         name, period = str(entry["name"]), Period.of(entry)
         dataset, window = self.factory.find("dataset", name), str((output or entry)["name"])
         is_alike = self.timings.get(name.lower(), {}).get("availability") == self.timings.get(window.lower(), {}).get(
@@ -225,6 +234,8 @@ class _Pipeline:
         activity.update(made)
 
     def _reference(self, entry: Json) -> Json:
+        from shared.definitions.loading.slice_inputs import is_partitioned
+
         name = str(entry["name"])
         dataset = self.factory.find("dataset", name)
         if dataset is None or not is_partitioned(dataset):
