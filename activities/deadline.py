@@ -87,7 +87,7 @@ class Deadline:
                 given.append(reply)
                 answer_early(msgspec.json.encode(reply))
 
-        with heartbeat(watch, _POLL):
+        with heartbeat(watch, min(self._grace, 1), lambda: _POLL):
             outcome = work()
         return given[0] if given else outcome
 

@@ -68,8 +68,9 @@ def holds_mask(value: Any) -> bool:
 
 def _without(value: Any, found: set[str], is_credential: bool) -> Any:
     if isinstance(value, str):
-        spans = [(0, len(value))] if is_credential and value else _spans(value)
-        return _text_without(value, spans, found) if spans else value
+        if not (is_credential or may_hold_credentials(value)):
+            return value
+        return _text_without(value, [(0, len(value))] if is_credential and value else _spans(value), found)
     if isinstance(value, list):
         return [_without(item, found, is_credential) for item in value]
     if not isinstance(value, dict):
