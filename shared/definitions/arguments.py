@@ -17,7 +17,9 @@ def without_secure_arguments(factory: Factory, value: Any) -> Any:
         return [without_secure_arguments(factory, item) for item in value]
     if not isinstance(value, dict):
         return value
-    copy = {key: item if type(item) is str else without_secure_arguments(factory, item) for key, item in value.items()}
+    copy: Json = {
+        key: item if type(item) is str else without_secure_arguments(factory, item) for key, item in value.items()
+    }
     if "typeProperties" in copy and str(at(copy, "policy", "secureInput")).lower() == "true":
         copy |= {key: _blanked(copy[key]) for key in ("typeProperties", "inputs", "outputs") if key in copy}
     if "parameters" in copy and (secure := _secure_parameters(factory, copy)):

@@ -192,7 +192,7 @@ class _TypeParts(NamedTuple):
     kind: Any
     origin: Any
     arguments: tuple[Any, ...]
-    container: type | None
+    container: type[Any] | None
 
 
 # Cached by id(), because `int | str` equals `str | int`, and here the order matters.
