@@ -1,4 +1,7 @@
-"""What an orchestrator needs from its host: the part of Durable Task's context that the interpreter uses."""
+"""What an orchestrator needs from its host: the part of Durable Task's context that the interpreter uses.
+
+Durable Task's own context would cost every command the import of gRPC and protobuf.
+"""
 
 from collections.abc import Callable, Collection, Generator, Hashable
 from datetime import datetime

@@ -1,4 +1,9 @@
-"""The editor in real browsers, against `headrace serve --edit`."""
+"""The editor in real browsers, against `headrace serve --edit`.
+
+The suite's own Playwright cannot drive an ordinary Firefox. To test that too:
+
+    HEADRACE_TEST_FIREFOX=/usr/bin/firefox uv run --with playwright==1.58.0 pytest tests/studio/test_page.py -k firefox
+"""
 
 import csv
 import json
