@@ -137,7 +137,7 @@ def _converter(source: pa.Field, target: pa.Field, rules: Rules) -> _Converter:
             return _Converter(
                 lambda text: times.from_ticks(times.parse_time(text, new, rules), new, rules),
                 lambda column: ticks.from_ticks(time_parsing.parse(to_text(column), new, rules), new, rules),
-                cast=(lambda column: time_parsing.cast(column, new)) if is_date and not rules.pattern(new) else None,
+                cast=(lambda column: time_parsing.cast(column, new, rules)) if is_date else None,
             )
         if pa.types.is_temporal(old) and not pa.types.is_interval(old) and times.is_date_or_timestamp(old) == is_date:
             return _Converter(
@@ -181,7 +181,7 @@ def _to_datetime_text(source: pa.Field, target: pa.Field, rules: Rules) -> _Conv
                 time_text.datetime_text(times.parse_time(text, closest, rules), rules) if text.strip() else None
             ),
             lambda column: time_text.datetime_texts(time_parsing.parse(to_text(column), closest, rules)),
-            cast=None if rules.pattern(closest) else lambda column: to_text(time_parsing.cast(column, closest)),
+            cast=lambda column: to_text(time_parsing.cast(column, closest, rules)),
         )
     if not times.is_date_or_timestamp(old):
         raise _impossible(source, target)

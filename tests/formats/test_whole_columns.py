@@ -173,6 +173,20 @@ def test_times_and_spans(draw, form):
     assert not check(texts[:COUNT], TEXT, SPAN, form)
 
 
+@pytest.mark.parametrize("form", ["", "dd.MM.yyyy", "yyyyMMddHHmmss", "HH:mm yyyy年MM月dd日"])
+def test_one_slip_in_a_column_that_arrow_could_cast(draw, form):
+    texts = [format_datetime(one, form or "yyyy-MM-dd HH:mm:ss") for one in moments(draw)]
+    for odd in [*draw.sample(damaged(draw, texts), 20), *([texts[0].replace(texts[0][-4:], "0000")] if form else [])]:
+        check([texts[0], odd], TEXT, draw.choice(MOMENTS), form, cuts=[False])
+
+
+@pytest.mark.parametrize("name", CULTURES[:3])
+def test_one_slip_among_numbers_that_arrow_could_cast(draw, name):
+    texts = [str(one).replace(".", culture(name).decimal_separator) for one in numbers(draw)]
+    for odd in damaged(draw, texts):
+        check(["1", odd], TEXT, draw.choice(NUMBERS), name=name, cuts=[False])
+
+
 def test_times_to_times(draw):
     for old, new in [*product(MOMENTS[:5], MOMENTS), *product(SPANS, SPANS)]:
         if getattr(old, "unit", "") == getattr(new, "unit", "") == "ns":

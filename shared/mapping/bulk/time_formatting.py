@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -12,15 +11,14 @@ from shared.expressions.cultures import Culture, culture
 from shared.expressions.dates import Timestamp, Token, expand, tokenize
 from shared.expressions.dates.formatting import format_field
 from shared.expressions.dates.timestamp import DAY, MINUTE, SECOND
-from shared.formats.encodings import text_bytes
 from shared.formats.kernels import between, floor_divmod, only_where, sliced
 from shared.formats.text import joined, map_distinct, to_text
+from shared.mapping.bulk.fixed_width import ISO, rearranged
 from shared.mapping.rules import Rules
 from shared.mapping.times import EPOCH, has_period, is_date_or_timestamp, offset_text
 
 # Where each token stands in `yyyy-MM-dd HH:mm:ss`.
 _SLICES = {"yyyy": (0, 4), "yy": (2, 4), "MM": (5, 7), "dd": (8, 10), "HH": (11, 13), "mm": (14, 16), "ss": (17, 19)}
-_ISO_BYTES = 19
 # The one of those that decides each other field's text.
 _DECIDED_BY = {"y": "yyyy", "M": "MM", "d": "dd", "H": "HH", "h": "HH", "t": "HH", "m": "mm", "s": "ss"}
 _LAST = Timestamp.nearest(1 << 62).ticks - EPOCH
@@ -54,7 +52,7 @@ def format_moments(ticks: pa.Array, pattern: str, known: Culture, suffix: str = 
     ticks = only_where(between(ticks, -EPOCH, _LAST), ticks)
     moments, tokens = _Moments(ticks, known, suffix), tokenize(pattern, known)
     if any(field for field, _ in tokens) and all(text in _SLICES for field, text in tokens if field):
-        return moments.rearranged(tokens)
+        return only_where(ticks.is_valid(), rearranged(moments.iso, ISO, tokens))
     parts: list[Any] = []
     for index, (field, text) in enumerate(tokens):
         is_offset = minutes is not None and field in ("z", "K")
@@ -90,17 +88,6 @@ class _Moments:
     def fractions(self) -> pa.Array:
         """Seven digits after a leading 1."""
         return pc.add(self.rests, SECOND).cast(pa.string())
-
-    def rearranged(self, tokens: tuple[Token, ...]) -> pa.Array:
-        """For literal tokens and those of _SLICES. Each byte of the format is copied for all rows at once."""
-        sizes = [len(text.encode()) for _, text in tokens]
-        count, width, iso = len(self.iso), sum(sizes), bytearray(text_bytes(self.iso))
-        texts = bytearray("".join(text for _, text in tokens).encode()) * count
-        for (field, text), start in zip(tokens, accumulate(sizes, initial=0), strict=False):
-            for at, source in enumerate(range(*_SLICES[text]) if field else (), start):
-                texts[at::width] = iso[source::_ISO_BYTES]
-        fixed = pa.Array.from_buffers(pa.binary(width), count, [None, pa.py_buffer(texts)])
-        return only_where(self.ticks.is_valid(), fixed.cast(pa.binary()).view(pa.string()))
 
     def text(self, tokens: tuple[Token, ...], index: int) -> pa.Array | str:
         """What the token at this index writes."""

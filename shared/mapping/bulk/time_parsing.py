@@ -16,7 +16,8 @@ from shared.expressions.dates.exact import split_exact
 from shared.expressions.dates.parsing import split_datetime
 from shared.expressions.dates.timestamp import DAY, HOUR, MINUTE, SECOND, Parts, full_year, split_offset
 from shared.expressions.errors import ExpressionError
-from shared.formats.kernels import between, floor_divmod
+from shared.formats.kernels import between, floor_divmod, only_where
+from shared.mapping.bulk.fixed_width import ISO, rearranged
 from shared.mapping.bulk.shapes import Fields, Layout, layout_of, shape_of
 from shared.mapping.rules import Rules
 from shared.mapping.times import EPOCH, SPAN_UNITS, has_period, is_date_or_timestamp, span_grammar
@@ -25,14 +26,34 @@ from shared.mapping.times import EPOCH, SPAN_UNITS, has_period, is_date_or_times
 _HOURS = {"H": ((0, 23), (0, 11), (12, 23)), "h": ((0, 12),) * 3, "hour": ((0, 23), (0, 12), (0, 23))}
 
 
-def cast(texts: pa.Array, kind: pa.DataType) -> pa.Array:
-    """From ISO 8601. Raises ArrowInvalid unless Arrow's own parser reads every value, and none loses anything."""
+def cast(texts: pa.Array, kind: pa.DataType, rules: Rules) -> pa.Array:
+    """Raises ArrowInvalid unless Arrow's own parser reads every value, and none loses anything."""
+    if pattern := rules.pattern(kind):
+        return _exactly(_from_fixed_width(texts.cast(pa.string()), pattern, culture(rules.culture_name)), kind)
     with suppress(pa.ArrowInvalid):
         texts[:32].cast(kind)  # Try a few first: Arrow builds an error message for every value that fails.
         return texts.cast(kind)
     # Nanoseconds take .NET's seventh digit, but reach only from 1678 to 2261.
     zone = "UTC" if pc.all(pc.ends_with(texts, "Z")).as_py() else None
-    timestamps = texts.cast(pa.timestamp("ns", zone)).cast(pa.timestamp("us"))
+    return _exactly(texts.cast(pa.timestamp("ns", zone)).cast(pa.timestamp("us")), kind)
+
+
+def _from_fixed_width(texts: pa.Array, pattern: str, known: Culture) -> pa.Array:
+    tokens = tokenize(pattern, known)
+    fields, allowed = [token for token in tokens if token.field], [token for token in ISO if token.field]
+    is_fixed = len(set(fields)) == len(fields) and set(allowed[:3]) <= set(fields) <= set(allowed)
+    # A text is stripped before it is read, so a format that starts or ends with a space fits none.
+    written = "".join(text for _, text in tokens)
+    if not is_fixed or written != written.strip() or texts.null_count == len(texts):
+        raise pa.ArrowInvalid
+    filled = texts.fill_null(pc.first(texts)) if texts.null_count else texts
+    timestamps = rearranged(filled, tokens, ISO).cast(pa.timestamp("us"))
+    if pc.min(timestamps).value * 10 < -EPOCH:  # Arrow has a year 0.
+        raise pa.ArrowInvalid
+    return only_where(texts.is_valid(), timestamps)
+
+
+def _exactly(timestamps: pa.Array, kind: pa.DataType) -> pa.Array:
     converted = timestamps.cast(kind)
     if pa.types.is_date(kind) and not converted.cast(timestamps.type).equals(timestamps):
         raise pa.ArrowInvalid
