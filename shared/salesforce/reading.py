@@ -1,19 +1,27 @@
 """Runs queries and reports."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from shared.errors import ActivityError
+from shared.http.messages import HttpError
 from shared.salesforce import soql
 from shared.salesforce.fields import NOT_IN_BULK, Objects, column_for, read_csv, typed
 from shared.salesforce.session import Job, Session
 
 Batches = Iterator[pa.RecordBatch]
-_FUNCTION_TYPES = {"sum": "double", "avg": "double", "day_only": "date", "tolabel": "string", "format": "string"}
+_FUNCTION_TYPES = {
+    "sum": "double",
+    "avg": "double",
+    "distance": "double",
+    "day_only": "date",
+    "tolabel": "string",
+    "format": "string",
+}
 _KEEP_TYPE = ("", "min", "max", "convertcurrency")
 
 
@@ -24,9 +32,11 @@ class _Page(msgspec.Struct, rename="camel"):
     next_records_url: str | None = None
 
 
-def read_query(session: Session, text: str, with_deleted: bool, page_size: int) -> Batches:
+def read_query(session: Session, text: str, with_deleted: bool, page_size: int, warn: Callable[[str], None]) -> Batches:
     objects, text = Objects(session), soql.in_soql(text)
     if star := re.match(r"(?is)\s*SELECT\s+\*\s*FROM\s+[\"\[]?(\w+)[\"\]]?", text):
+        if binary := [field.name for field in objects.fields(star[1]) if field.type == "base64"]:
+            warn(f"The binary field(s) {', '.join(binary)} of '{star[1]}' were left out, since no query can read them.")
         names = (field.name for field in objects.fields(star[1]) if field.type not in NOT_IN_BULK)
         text = f"SELECT {', '.join(names)} FROM {star[1]}{text[star.end() :]}"
     query, operation = soql.parse(text), "queryAll" if with_deleted else "query"
@@ -34,16 +44,28 @@ def read_query(session: Session, text: str, with_deleted: bool, page_size: int) 
     for item in query.items:
         field = objects.find(query.object, item.path) if item.path else None
         kind = field.type if field else "string"  # Salesforce itself reports an unknown field
+        if kind == "base64":  # the REST API would give a link in its place
+            raise ActivityError(f"The binary field '{item.path}' cannot be read by a query.")
         kind = kind if item.function in _KEEP_TYPE else _FUNCTION_TYPES.get(item.function, "int")
         columns.append(column_for(field.name if field and item.name == item.path else item.name, kind))
         needs_rest |= kind in NOT_IN_BULK
-    if needs_rest:
-        return _by_rest(session, query, operation, pa.schema(columns))
-    return _in_bulk(session, query, operation, pa.schema(columns), page_size)
+    schema = pa.schema(columns)
+    job = None if needs_rest else _bulk_job(session, query, operation)
+    return _in_bulk(session, job, schema, page_size) if job else _by_rest(session, query, operation, schema)
 
 
-def _in_bulk(session: Session, query: soql.Query, operation: str, schema: pa.Schema, page_size: int) -> Batches:
-    path = f"jobs/query/{session.ask('POST', 'jobs/query', Job, {'operation': operation, 'query': query.text}).id}"
+def _bulk_job(session: Session, query: soql.Query, operation: str) -> Job | None:
+    """None for the few objects that Bulk API 2.0 does not serve."""
+    try:
+        return session.ask("POST", "jobs/query", Job, {"operation": operation, "query": query.text})
+    except HttpError as error:
+        if error.status == 400 and "INVALIDENTITY" in str(error):
+            return None
+        raise
+
+
+def _in_bulk(session: Session, job: Job, schema: pa.Schema, page_size: int) -> Batches:
+    path = f"jobs/query/{job.id}"
     with session.aborting(path):
         job = session.ended(path)
     if job.state != "JobComplete":

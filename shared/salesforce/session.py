@@ -93,11 +93,11 @@ class Session:
         return job
 
     @contextmanager
-    def aborting(self, path: str) -> Iterator[None]:
-        """Aborts the job if the block fails or is stopped."""
+    def aborting(self, path: str, on: type[BaseException] = BaseException) -> Iterator[None]:
+        """Aborts the job if the block raises that."""
         try:
             yield
-        except BaseException:
+        except on:
             with unstoppable(), suppress(ActivityError):
                 self._client.send(Request("PATCH", self._url(path, {}), {"Content-Type": JSON_TYPE}, _ABORT))
             raise

@@ -10,7 +10,7 @@ from tests.web.servers import Answer
 
 API, TOKEN = r"/services/data/v\d+\.0", "00D!s3ssion"
 FIELDS = {
-    "Account": {"Id": "id", "Name": "string", "Since__c": "date", "BillingAddress": "address"},
+    "Account": {"Id": "id", "Name": "string", "Since__c": "date", "BillingAddress": "address", "Logo__c": "base64"},
     "Contact": {
         "Id": "id",
         "IsDeleted": "boolean",

@@ -46,8 +46,12 @@ def engine(cluster, server):
     login = {"domain": f"{server.url}/?o=42", "clusterId": "0101-abc"}
     login["accessToken"] = {"type": "SecureString", "value": "dapi-t0ken"}
 
-    def run(sql):  # a Delta table enforces no key
-        return list(map(tuple, cluster.spark.sql(sql.replace(" PRIMARY KEY", "")).collect()))
+    def run(sql):
+        """A Delta table enforces no key, and Databricks takes text for a time where Spark does not."""
+        cluster.spark.conf.set("spark.sql.storeAssignmentPolicy", "LEGACY")
+        found = cluster.spark.sql(sql.replace(" PRIMARY KEY", "")).collect()
+        cluster.spark.conf.unset("spark.sql.storeAssignmentPolicy")
+        return list(map(tuple, found))
 
     made = Engine("databricks", "databricks", KIND, login, run)
     yield made
@@ -76,6 +80,18 @@ def test_every_page_despite_throttling(bench, cluster, server, links):
     server.on("POST /sql/.*", Answer(503), cluster.answer, Answer(429, headers={"Retry-After": "1"}), cluster.answer)
     assert bench.extract(query="SELECT id FROM range(3500)")["id"].to_pylist() == list(range(3500))
     assert {seen.path.split("/")[1] for seen in server.seen} == {"sql", "results"} - {"" if links else "results"}
+
+
+def test_a_page_that_cannot_be_fetched_fails_the_read(bench, cluster, server):
+    cluster.links = True
+    server.on("GET /results/2", Answer(404))
+    assert "404" in bench.lookup(query="SELECT id FROM range(3500)").error("lookup")
+
+
+def test_a_database_may_name_its_catalog(bench, engine):
+    place = {"database": "spark_catalog.default", "table": engine.table("id int", "7")}
+    properties = {"source": {}, "dataset": bench.lab.dataset("c", f"{KIND}Dataset", bench.service, place)}
+    assert bench.lab.run([activity("L", "Lookup", properties)]).output("L")["firstRow"] == {"id": 7}
 
 
 def test_each_type_goes_there_and_back(bench, engine):
@@ -178,6 +194,11 @@ def test_rows_travel_as_json_texts():
     batch = pa.record_batch({"a": ['"', None], "b": [1.5, None]})
     columns = [Column("a", pa.string(), "string"), Column("b", pa.float64(), "double")]
     assert literals.encoded(batch, columns) == b',["\\"","1.5"],[null,null]'
+
+
+def test_a_script_is_divided_only_at_its_own_semicolons():
+    script = "SET a = 1; SELECT 'x;\\';', `;` -- ;\n, 4\n/\n2;; -- the end"
+    assert literals.statements_of(script) == ["SET a = 1", " SELECT 'x;\\';', `;` -- ;\n, 4\n/\n2"]
 
 
 def test_the_missing_connector_gives_its_install_command(lab, monkeypatch):

@@ -110,6 +110,15 @@ def test_queries(lab, org, source, expected):
     assert look_up(lab, contacts(lab, org), **source).output("L")["value"] == expected
 
 
+def test_what_bulk_queries_cannot_read(lab, org):
+    key = org.add("Account", Name="Acme")
+    org.first("POST /jobs/query", refusal(400, "INVALIDENTITY", "Entity 'Account' is not supported by the Bulk API."))
+    run = look_up(lab, contacts(lab, org), query="SELECT * FROM Account")
+    assert run.output("L")["value"] == [{"Id": key, "Name": "Acme", "Since__c": None}]
+    assert "Logo__c" in run["warnings"][0]["message"]
+    assert "binary field" in look_up(lab, contacts(lab, org), query="SELECT Logo__c FROM Account").error("L")
+
+
 def test_a_report_is_read_whole_or_not_at_all(lab, org, server):
     cells = [{"label": "Ada", "value": "003"}, {"label": "$1.50", "value": {"amount": 1.5, "currency": None}}]
     headings = {"N": {"label": "Name", "dataType": "string"}, "W": {"label": "Worth", "dataType": "currency"}}

@@ -70,21 +70,19 @@ class ContainerSink:
         self._is_repeat = False
 
     def write(self, batches: Batches, skip: Skip = None) -> Written:
-        with (
-            closing_batches(batches),
-            open_container(self._service, self._name, []) as (database, container),
-            closing(Spool[list[_Change]]()) as pages,
-        ):
-            self._paths, exists = self._partition_paths(container)
+        with closing_batches(batches), closing(Spool[list[_Change]]()) as pages:
+            with open_container(self._service, self._name, []) as (_, container):
+                self._paths, exists = self._partition_paths(container)
             for page in self._pages(batches, skip):
                 pages.add(page)
             self._begin()
-            if not exists:
-                self._create(database)
-            elif self._flow and (self._flow.recreate or self._flow.truncate):
-                self._empty(container)
-            for page in pages:
-                self._apply_all(container, page, skip)
+            with open_container(self._service, self._name, []) as (database, container):
+                if not exists:
+                    self._create(database)
+                elif self._flow and (self._flow.recreate or self._flow.truncate):
+                    self._empty(container)
+                for page in pages:
+                    self._apply_all(container, page, skip)
         return Written(self._rows, self._bytes)
 
     def _partition_paths(self, container: ContainerProxy) -> tuple[list[str], bool]:

@@ -64,7 +64,7 @@ class ObjectSource:
                 return
             query = self._query or f"SELECT * FROM {self._place.table}{self._limit}"
             with_deleted = settings.include_deleted_objects or settings.read_behavior == "queryAll"
-            yield from read_query(self._session, query, with_deleted, self._page_size)
+            yield from read_query(self._session, query, with_deleted, self._page_size, self._call.warn)
 
 
 def _is_real(dataset: Dataset) -> bool:

@@ -18,7 +18,7 @@ from shared.databases.writing import How
 from shared.definitions.databases.objects import ObjectDataset
 from shared.definitions.salesforce import SalesforceSink
 from shared.definitions.settings import at
-from shared.errors import ActivityError, did_you_mean
+from shared.errors import ActivityError, Stopped, did_you_mean
 from shared.formats.batches import closing_batches
 from shared.http.messages import HttpError
 from shared.mapping import Mapping
@@ -88,6 +88,8 @@ class ObjectSink:
             self._call.remember(self._checkpoint + job.id, job.id.encode(), across_attempts=True)
             session.upload(f"{path}/batches", content)
             self._call.confirm()
+        # After any other failure the job may run to its end, which is when its results are sure to be complete.
+        with session.aborting(path, Stopped):
             session.ask("PATCH", path, Job, {"state": "UploadComplete"})
             job = session.ended(path)
         self._bytes += len(content)

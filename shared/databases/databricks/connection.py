@@ -9,21 +9,19 @@ from urllib.parse import quote, urlsplit
 
 import databricks.sql
 import pyarrow as pa
-import sqlglot
 
 from shared.connections.databricks import authentication
 from shared.connections.resolver import Service
 from shared.databases import dialects, login
 from shared.databases.columns import rows_per_batch, to_rows
 from shared.databases.database import Values
-from shared.databases.databricks.literals import literal
+from shared.databases.databricks.literals import literal, statements_of
 from shared.databases.dbapi import DbApiDatabase
 from shared.databases.model import Column, DatabaseError, Table, with_binds
 from shared.definitions.databricks import Cluster
 from shared.errors import HeadraceError
 from shared.http.addresses import check_target
 from shared.http.messages import Request
-from shared.standins.sql.transpiled.statements import split
 from shared.stopping import stop_signal
 
 _NO_TABLE = re.compile(r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|Table or view not found")
@@ -86,7 +84,7 @@ class Connection(DbApiDatabase):
     def _send(self, cursor: Any, sql: str, values: Values) -> None:
         """A cluster takes one statement at a time. The cursor ends on the last one's result."""
         sql = with_binds(sql, map(literal, values))
-        for statement in _statements(sql) if ";" in sql else [sql]:
+        for statement in statements_of(sql):
             stop_signal().check()
             cursor.execute_async(statement)
             pause = 0.02
@@ -117,6 +115,11 @@ class Connection(DbApiDatabase):
             if not (len(rows) and len(rows := cursor.fetchmany_arrow(rows_per_batch(batch)))):
                 return
 
+    def locate(self, table: Table) -> Table:
+        """A dataset has no setting for the catalog, so its database may be `catalog.schema`."""
+        catalog, _, schema = table.schema.replace("`", "").rpartition(".")
+        return table._replace(schema=schema, database=catalog or table.database)
+
     def columns(self, table: Table) -> list[Column] | None:
         empty = f"FROM {self.dialect.table(table)} WHERE 1 = 0"
         try:
@@ -141,13 +144,6 @@ class Connection(DbApiDatabase):
         with self._cancelling, suppress(DatabaseError), self._driver_errors():
             if self._running is not None and self._running.active_command_id:
                 self._running.cancel()
-
-
-def _statements(script: str) -> list[str]:
-    try:
-        return [statement for _, statement in split(script, sqlglot.Dialect.get_or_raise("databricks"))]
-    except DatabaseError:  # the cluster can say better what is wrong
-        return [script]
 
 
 def _as_read(schema: pa.Schema) -> pa.Schema:

@@ -1,4 +1,4 @@
-"""Writes values and rows as Spark SQL. Clusters before Databricks Runtime 14.1 take no bound values."""
+"""Spark SQL as a cluster takes it: one statement at a time and, before Databricks Runtime 14.1, no bound values."""
 
 from base64 import b64encode
 from datetime import UTC, date, datetime
@@ -7,12 +7,31 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlglot
 
 from shared.databases.model import Column
 from shared.formats.encodings import text_bytes
 from shared.formats.json.encoding import json_text
 from shared.formats.text import iso_text, joined, to_text
 from shared.formats.types import is_bytes
+
+
+def statements_of(script: str) -> list[str]:
+    if ";" not in script:
+        return [script]
+    try:
+        tokens = sqlglot.tokenize(script, "databricks")
+    except sqlglot.TokenError:  # the cluster can say better what is wrong
+        return [script]
+    statements, start, has_words = [], 0, False
+    for token in tokens:
+        if token.token_type != sqlglot.TokenType.SEMICOLON:
+            has_words = True
+            continue
+        statements += [script[start : token.start]] * has_words
+        start, has_words = token.end + 1, False
+    statements += [script[start:]] * has_words
+    return statements or [script]
 
 
 def literal(value: Any) -> str:
