@@ -178,10 +178,10 @@ def test_a_timeout_ends_a_wait_for_throughput(server, container):
     assert len(server.to(DOCUMENTS)) == 1
 
 
-def test_an_identity_signs_in_with_a_token(container, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")  # the SDK trusts any certificate on loopback, for the emulator
+def test_an_identity_signs_in_with_a_token(container, tmp_path):
     certificate, tls = self_signed(tmp_path, "server")[0], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate)
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
     with Server(tls) as secure:
         secure.on(".*", container.forward)
         container.login = {"accountEndpoint": secure.url, "database": "shop"}
