@@ -24,6 +24,7 @@ from shared.dataflows.transformations.sources_and_sinks import Output
 from shared.dataflows.types import FlowError
 from shared.dataflows.values import Value, fill, literal
 from shared.formats.batches import closing_batches
+from shared.re2 import escape_re2
 from shared.stores.base import Token, join
 from shared.stores.errors import PathNotFound
 
@@ -165,9 +166,12 @@ def _is_inline_with_one_partition(step: FlowStep) -> bool:
 
 
 def _escaped(value: Value) -> Value:
-    text = casts.convert(value, types.STRING)
+    text = escaped = casts.convert(value, types.STRING)
     for mark in _UNSAFE:
-        text = fill("replace({0}, {1}, {2})", types.STRING, text, literal(mark), literal(f"%{ord(mark):02X}"))
+        escaped = fill("replace({0}, {1}, {2})", types.STRING, escaped, literal(mark), literal(f"%{ord(mark):02X}"))
+    if value.type.kind not in (*types.INTEGRAL, "date", "boolean"):
+        is_unsafe = fill("regexp_matches({0}, {1})", types.BOOLEAN, text, literal(f"[{escape_re2(_UNSAFE)}]"))
+        text = fill("if({0}, {1}, {2})", types.STRING, is_unsafe, escaped, text)
     return fill(f"coalesce(nullif({{0}}, ''), '{NULL_PARTITION}')", types.STRING, text)
 
 

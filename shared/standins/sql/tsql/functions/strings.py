@@ -64,9 +64,11 @@ def _charindex(needle: Value, value: Value, start: Value | None = None) -> Value
 def _patindex(pattern: Value, value: Value) -> Value:
     kind = common([pattern := as_text(pattern), value := as_text(value)])
     lazy = let(like_pattern(pattern, kind), "if(starts_with(v, '(?s).*'), '(?s)^(.*?)' || v[7:], '^()' || v) || '$'")
-    parts = f"{{p: {lazy}, s: {folded(value.sql, kind)}}}"
-    used = "v.p" if pattern.literal is None else lazy  # DuckDB compiles only a constant just once
-    return typed(let(parts, f"if(NOT regexp_matches(v.s, {used}), 0, length(regexp_extract(v.s, {used}, 1)) + 1)"), INT)
+    place = "if(NOT regexp_matches({s}, {p}), 0, length(regexp_extract({s}, {p}, 1)) + 1)".format
+    subject = folded(value.sql, kind)
+    if pattern.literal is not None and "lambda" not in subject:  # inside `let`, it would be compiled for each row
+        return typed(place(s=subject, p=lazy), INT)
+    return typed(let(f"{{p: {lazy}, s: {subject}}}", place(s="v.s", p="v.p")), INT)
 
 
 def _replace(value: Value, old: Value, new: Value) -> Value:
