@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -148,8 +149,10 @@ class _Recording:
 
     def _distance(self, replay: _Replay) -> int:
         """How much of the run's work the replay mocks or does otherwise."""
-        recorded = _work(each for records in self._records.values() for each in records)
-        return len(self._mocked) + (recorded - _work(replay.outcome.records)).total()
+        return len(self._mocked) + self._missed(replay)
+
+    def _missed(self, replay: _Replay) -> int:
+        return (_work(chain(*self._records.values())) - _work(replay.outcome.records)).total()
 
     def _has_grown(self, kind: str, path: str, rows: Any) -> bool:
         if kind == "files":
@@ -160,7 +163,19 @@ class _Recording:
         """The activities that need more than stand-ins, or that now fail, as one does whose file the run moved."""
         failed = {key_of(each) for each in replay.outcome.records if each.status in FAILURES}
         failed &= replay.ran - {key for key, records in self._records.items() if _any_failed(records)}
-        return (replay.blocked | failed) & (self._records.keys() - self._mocked)
+        return (replay.blocked | failed | self._moved_on(replay)) & (self._records.keys() - self._mocked)
+
+    def _moved_on(self, replay: _Replay) -> set[str]:
+        """Where the replay does other work: the Lookups that answer otherwise, as one of a watermark does."""
+        if not self._missed(replay):
+            return set()
+
+        def answers(records: Iterable[ActivityRun]) -> set[tuple[str, str]]:
+            found = (each for each in records if each.activity_type.lower() == "lookup" and each.status == "Succeeded")
+            return {(key_of(each), repr([at(each.output, key) for key in ("firstRow", "value")])) for each in found}
+
+        new = answers(replay.outcome.records) - answers(chain(*self._records.values()))
+        return {key for key, _ in new}
 
     def _copy(self, local: Path) -> None:
         """Only the stand-ins that the pipeline can reach."""

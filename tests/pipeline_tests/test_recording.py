@@ -89,3 +89,23 @@ def test_a_table_whose_earlier_rows_the_run_reads_is_kept_and_not_expected_twice
     assert headrace.Factory(lab.factory, home=lab.home, local=lab.local).record().problems == []
     expect = yaml.safe_load((lab.factory / "tests/main.yaml").read_text())["expect"]
     assert ("tables" in expect, expect["files"]) == (False, {"lake/out/a.csv": [{"id": "7"}]})
+
+
+def test_a_lookup_of_a_watermark_that_the_run_has_moved_is_mocked(lab):
+    database = lab.service("db", "AzureSqlDatabase")
+    table = lab.dataset("marks", "AzureSqlTable", database, {"table": "marks"})
+    lab.file("db.sql", "CREATE TABLE marks (id int); INSERT marks VALUES (0); SELECT 1 AS id INTO orders")
+    query = "SELECT id FROM orders WHERE id > @{activity('mark').output.firstRow.id}"
+    move = {"scripts": [{"type": "NonQuery", "text": "UPDATE marks SET id = 1"}]}
+    lab.run(
+        [
+            activity("mark", "Lookup", {"dataset": table, "source": {"type": "AzureSqlSource"}}),
+            copy(table, csv(lab, "out/a.csv"), reading={"sqlReaderQuery": query}, after=["mark"]),
+            activity("move", "Script", move, ["copy"], linkedServiceName=database),
+        ]
+    )
+    result = headrace.Factory(lab.factory, home=lab.home, local=lab.local).record()
+    assert (result.problems, result.mocked) == ([], ["mark"])
+    assert yaml.safe_load((lab.factory / "tests/main.yaml").read_text())["expect"]["files"] == {
+        "lake/out/a.csv": [{"id": "1"}]
+    }
