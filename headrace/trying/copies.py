@@ -92,7 +92,8 @@ def _columns_of_source(call: Call, source: Dataset, settings: Json, wanted: Shap
     ):
         with suppress(HeadraceError), closing_batches(batches := open_source(call, source, settings).read({})):
             for field in next(as_columns(islice(batches, 1))).schema:
-                declare(shape.field(field.name), interim_name(field))
+                if field.name:  # the Copy will say that a column needs one
+                    declare(shape.field(field.name), interim_name(field))
     for each in at(settings, "additionalColumns") or []:
         shape.field(to_text(at(each, "name")))
     return shape if shape.fields else wanted
