@@ -55,7 +55,7 @@ def repository_of(path: Path) -> Path:
 def stand_ins_in(top: Path, factory: Factory) -> Path | None:
     """The folder of stand-ins that `top` has under one of the usual names, if any."""
     names = [service.name + end for service in factory.all("linkedService") for end in ("", ".sql", ".duckdb")]
-    folders = (top / "stand-ins", top / "local")
+    folders = (top / "stand-ins", top / ".stand-ins", top / "local")
     return next((each for each in folders if any(os.path.exists(each / name) for name in names)), None)
 
 

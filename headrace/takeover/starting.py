@@ -57,7 +57,8 @@ def init(
     found, *others = find_factories(path)
     factory = load_factory(found, overrides)
     top = top_of(path)
-    folder = local or stand_ins_in(top, factory) or top / "stand-ins"
+    existing = local or stand_ins_in(top, factory)
+    folder = existing or top / "stand-ins"
     projects, undecided = pair(factory, repository_of(path), given, folder)
     undecided = {
         name: free
@@ -68,6 +69,8 @@ def init(
         if ask and free and (chosen := ask(name, free)):
             projects[name] = [chosen]
             del undecided[name]
+    if not existing and any(_takes_in(each, folder) for paths in projects.values() for each in paths):
+        folder = top / ".stand-ins"
     uses, cases = uses_of(factory), (found if found.is_dir() else found.parent) / "tests"
     files = {folder / f"{name}.sql": script for name, script in set_up_scripts(projects, folder).items()}
     files[folder / ".gitignore"] = _IGNORED
@@ -102,6 +105,11 @@ def init(
         [shown(file) for file in files if file not in written],
         rebuilt,
     )
+
+
+def _takes_in(project: Path, folder: Path) -> bool:
+    """A folder of scripts or an SDK-style project holds every script below it, except in hidden folders."""
+    return folder.is_relative_to(project.parent if project.suffix.lower() == ".sqlproj" else project)
 
 
 def _write_new(file: Path, text: str) -> bool:

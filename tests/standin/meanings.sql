@@ -250,9 +250,9 @@ select count(*) from (select count(*) as n from items where 1 = 0 group by rollu
 select cast('99991231 23:59:59.9999999' as datetime2), cast('01/02/2020 03:04:05.5' as datetime2)  =>  9999-12-31 23:59:59.999999, 2020-01-02 03:04:05.500000
 create table t (id int); exec('create trigger g on t after insert as delete t'); delete items output deleted.id into t  =>  error: enabled triggers
 select count(distinct table_name) from information_schema.columns where 1 = 1 and table_name = N'ITEMS'  =>  1
-create table dbo.more (a int) select count(distinct table_name) from information_schema.columns where table_name = 'items' or table_name = 'more'  =>  2
-create table dbo.more (a int) select count(*) from information_schema.columns a, information_schema.columns b where a.table_name = 'items' and a.ordinal_position = 1 and b.table_name = 'more'  =>  1
-create table dbo.more (a int) select name from sys.columns where object_id = object_id(N'[dbo].[more]')  =>  'a'
+create table dbo.t (a int) select count(distinct table_name) from information_schema.columns where table_name = 'items' or table_name = 't'  =>  2
+create table dbo.t (a int) select count(*) from information_schema.columns a, information_schema.columns b where a.table_name = 'items' and a.ordinal_position = 1 and b.table_name = 't'  =>  1
+create table dbo.t (a int) select name from sys.columns where object_id = object_id(N'[dbo].[t]')  =>  'a'
 -- A few changed rows are checked by themselves.
 create table t (k varchar(5) primary key); insert t values ('a'), ('b'); update t set k = 'A ' where k = 'b'  =>  error: duplicate key
 create table t (id int, n int check (n > 0)); insert t values (1, 1), (2, 2); update t set n = 0 where id = 2  =>  error: CHECK
@@ -265,3 +265,4 @@ create table t (id int); insert t values (1), (2); delete t from t join (values 
 create table t (s varchar(9)); create table u (s nvarchar(2)); insert t values ('éé'), ('a    '); insert u select s from t; select s + '|' from u order by 1  =>  'a |'; 'éé|'
 select cast(N'a b' as varbinary), cast(N'é' as varbinary), cast('a~' as varbinary), cast('é€' as varbinary), datalength(cast(N'' as varbinary))  =>  b'a\x00 \x00b\x00', b'\xe9\x00', b'a~', b'\xe9\x80', 0
 select format(price * 0 - 1234567.125, 'N2'), format(price * 0 - 0.004, '0.00'), format(id - 1001, 'N0'), format(price, 'F0'), format(price / 10, '#,##0.000'), format(cast(null as money), 'N') from items where id = 1  =>  '-1,234,567.13', '0.00', '-1,000', '3', '0.250', NULL
+declare @@own int = 2; set @@own += 1; select @@own, @@trancount  =>  3, 0

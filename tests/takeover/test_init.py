@@ -164,3 +164,10 @@ def test_stand_ins_that_are_there_are_used(repository):
     assert cli("try", "factory", "--json").json["pipelines"][0]["madeUp"] == []
     assert repository.init()["local"] == "local"
     assert repository.rows("SELECT id FROM dbo.orders") == [(4,)]
+
+
+def test_the_stand_ins_stay_out_of_a_project_at_the_top_of_the_clone(repository):
+    repository.write({"db.sqlproj": sqlproj(), "t.sql": "CREATE TABLE dbo.orders (id int)"})
+    repository.script("count", "SELECT COUNT(*) AS n FROM dbo.orders")
+    started = repository.init()
+    assert (started["local"], started["databases"][0]["gaps"]) == (".stand-ins", [])

@@ -56,6 +56,8 @@ def value(node: exp.Expr, scope: Scope) -> Value:
             return scope.column(node.name, node.table, node.db)
         case exp.Parameter() if not isinstance(node.this, exp.Parameter):  # @@name is a function
             return scope.frame.get(f"@{node.name}")
+        case exp.Parameter() if f"@@{node.this.name.lower()}" in scope.frame.variables:  # unless it is declared
+            return scope.frame.get(f"@@{node.this.name}")
         case exp.Neg():
             operand = value(node.this, scope)
             kind = SqlType("smallint") if operand.type.name == "tinyint" else operand.type
