@@ -266,3 +266,4 @@ create table t (s varchar(9)); create table u (s nvarchar(2)); insert t values (
 select cast(N'a b' as varbinary), cast(N'é' as varbinary), cast('a~' as varbinary), cast('é€' as varbinary), datalength(cast(N'' as varbinary))  =>  b'a\x00 \x00b\x00', b'\xe9\x00', b'a~', b'\xe9\x80', 0
 select format(price * 0 - 1234567.125, 'N2'), format(price * 0 - 0.004, '0.00'), format(id - 1001, 'N0'), format(price, 'F0'), format(price / 10, '#,##0.000'), format(cast(null as money), 'N') from items where id = 1  =>  '-1,234,567.13', '0.00', '-1,000', '3', '0.250', NULL
 declare @@own int = 2; set @@own += 1; select @@own, @@trancount  =>  3, 0
+create table t (a int, b nchar(1), c varchar(1)) select character_set_name from information_schema.columns where table_name = 't' order by ordinal_position  =>  NULL; 'UNICODE'; 'iso_1'

@@ -201,6 +201,7 @@ def _standard_columns(columns: Columns) -> Rows:
             *(layout.schema, layout.name, column.name, place, default and default.source),
             *("YES" if column.nullable else "NO", system.type_name(column), length, length and kind.bytes),
             *(precision, kind.scale if exact else None, seconds, COLLATION if kind.family == "text" else None),
+            ("UNICODE" if kind.name.startswith("n") else "iso_1") if kind.family == "text" else None,
         )
 
 
@@ -295,7 +296,7 @@ _OF_COLUMNS: dict[str, tuple[str, Callable[[Columns], Rows]]] = {
     "information_schema.columns": (
         "TABLE_SCHEMA TABLE_NAME COLUMN_NAME #ORDINAL_POSITION COLUMN_DEFAULT IS_NULLABLE DATA_TYPE "
         "#CHARACTER_MAXIMUM_LENGTH #CHARACTER_OCTET_LENGTH #NUMERIC_PRECISION #NUMERIC_SCALE #DATETIME_PRECISION "
-        "COLLATION_NAME TABLE_CATALOG=$ DOMAIN_NAME",
+        "COLLATION_NAME CHARACTER_SET_NAME TABLE_CATALOG=$ DOMAIN_NAME",
         _standard_columns,
     ),
     "sys.columns": (_COLUMN, _sys_columns),
