@@ -34,7 +34,7 @@ _NOT_BABELFISH = (
     *("timefromparts", "passphrase", "extendedproperty", "TableHasIdentity", "sys.parameters", "system_time"),
     *("create user", "x += 10", "update c set", "delete x from", "ignore_dup_key", "switch to", "dateformat dmy;"),
     *("set language", "ansi_warnings", "noexec", "true int", "@a += id", "crypt_gen_random", "ignore nulls"),
-    *("id = 3 - id", "spt_values", "1 = 0 group by", "59.9999999", "sp_addmessage", " using '"),
+    *("id = 3 - id", "spt_values", "1 = 0 group by", "59.9999999", "sp_addmessage", " using '", "@@own"),
 )
 
 pytestmark = pytest.mark.skipif(not os.environ.get("HEADRACE_TEST_SQLSERVER"), reason="needs HEADRACE_TEST_SQLSERVER")
