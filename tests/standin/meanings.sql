@@ -267,3 +267,4 @@ select cast(N'a b' as varbinary), cast(N'é' as varbinary), cast('a~' as varbina
 select format(price * 0 - 1234567.125, 'N2'), format(price * 0 - 0.004, '0.00'), format(id - 1001, 'N0'), format(price, 'F0'), format(price / 10, '#,##0.000'), format(cast(null as money), 'N') from items where id = 1  =>  '-1,234,567.13', '0.00', '-1,000', '3', '0.250', NULL
 declare @@own int = 2; set @@own += 1; select @@own, @@trancount  =>  3, 0
 create table t (a int, b nchar(1), c varchar(1)) select character_set_name from information_schema.columns where table_name = 't' order by ordinal_position  =>  NULL; 'UNICODE'; 'iso_1'
+create table t (id int not null); insert t values (1), (2), (2), (3); alter table t add primary key (id)  =>  error: duplicate key

@@ -36,6 +36,8 @@ def verify(frame: Frame, layout: Layout, written: Collection[str] | None = None,
         if written is not None and not each.source and not any(name in written for name in each.columns):
             continue
         if each.kind in KEYS:
+            if not among and _only_rises(frame, layout, each):
+                continue
             shown = ", ".join(f"CAST(first(t.{layout.column(name).sql}) AS VARCHAR)" for name in each.columns)
             keys = ", ".join(_keys(frame, layout, each.columns, "t"))
             pairs = zip(*(_keys(frame, layout, each.columns, alias) for alias in "to"), strict=True)
@@ -49,6 +51,15 @@ def verify(frame: Frame, layout: Layout, written: Collection[str] | None = None,
                 raise SqlServerError(f"{_message(layout, each)} The duplicate key value is ({values}).", 2627)
         elif _any(frame, f"({among})" if among else layout.sql, broken(frame, layout, each, among)):
             raise SqlServerError(_message(layout, each), 547)
+
+
+def _only_rises(frame: Frame, layout: Layout, each: Constraint) -> bool:
+    """Whether a key's first column rises from row to row, as most ids do. That rules out repeats at little cost."""
+    column = layout.column(each.columns[0])
+    if column.nullable or column.type.family != "integer":
+        return False
+    pairs = f"(SELECT {column.sql} AS own, lag({column.sql}) OVER () AS previous FROM {layout.sql})"
+    return not _any(frame, pairs, "previous >= own")
 
 
 def referrers(frame: Frame, layout: Layout) -> list[tuple[Layout, Constraint]]:
