@@ -1,12 +1,10 @@
 """Text. Positions count from 1."""
 
-from functools import partial
-
 from shared.dataflows.casts import convert
 from shared.dataflows.function_table import function, sql_list, template
 from shared.dataflows.scope import Scope
 from shared.dataflows.types import BOOLEAN, DOUBLE, INTEGER, STRING, array_of
-from shared.dataflows.values import Value, fill, let, literal
+from shared.dataflows.values import Value, fill, literal
 
 # The letters whose capitals are several letters, such as ß. DuckDB changes each letter to just one.
 _GROWING = [one for one in map(chr, (*range(0x588), *range(0x1E96, 0x2000), *range(0xFB00, 0xFB18))) if one.upper()[1:]]
@@ -19,14 +17,8 @@ _UPPER = (
 _SIGMAS = r"regexp_replace({0}, '([\p{Lu}\p{Ll}]\pM*)Σ(\pM*(?:[^\pL\pM]|$))', '\1ς\2', 'g')"
 _LOWER = f"lower(if(strlen({{0}}) = length({{0}}), {{0}}, replace({_SIGMAS}, 'İ', 'i' || chr(775))))"
 
-
-def _recased(form: str, _: Scope, text: Value) -> Value:
-    """The forms use their text three times, so one that has to be computed is bound first."""
-    return (fill if text.sql.isalnum() else let)(form, STRING, text)
-
-
-function("lower", "s")(partial(_recased, _LOWER))
-function("upper", "s")(partial(_recased, _UPPER))
+template("lower", "s", STRING, _LOWER)
+template("upper", "s", STRING, _UPPER)
 template("length", "s", INTEGER, "CAST(length({0}) AS INTEGER)")
 # DuckDB's own keeps an accent behind its letter.
 _REVERSED = "array_to_string(list_reverse(string_split({0}, '')), '')"
