@@ -16,7 +16,7 @@ from shared.state.values import StoredValue
 
 # The prefix tells such a key from the server's own and the platform's, even once it has been removed.
 _KEY = re.compile(r"hr_[0-9a-f]{48}")
-_NAME = re.compile(r"[\w.@ -]{1,100}")
+_NAME = re.compile(r"\w[\w.@ -]{0,99}")  # a URL could not name a key ".." to revoke it
 _MOST_KEYS, _MOST_CHANGES = 1000, 100_000
 
 
@@ -48,7 +48,7 @@ def caller_with(runtime: Runtime, keys: set[str]) -> Caller | None:
 def add(runtime: Runtime, request: Request) -> MadeKey:
     new, key = request.json(NewKey), f"hr_{os.urandom(24).hex()}"
     if not _NAME.fullmatch(new.name) or new.name != new.name.strip():
-        raise UsageError("A key's name has up to 100 letters, digits, spaces and the marks . @ _ -")
+        raise UsageError("A key's name starts with a letter or digit, and has up to 100 of them, spaces and . @ _ -")
 
     def edit(keys: dict[str, Key]) -> bool:
         if any(each.name.lower() == new.name.lower() for each in keys.values()):

@@ -25,17 +25,20 @@ _started: set[Tables] = set()
 @blueprint.durable_client_input("client")
 def timer_tick(timer: TimerRequest, client: SyncDurableFunctionsClient) -> None:
     runtime = app_runtime(client)
+    is_first = runtime.tables not in _started
     try:
-        if runtime.tables not in _started:
+        if is_first:
             apply_chosen_states(runtime)
             _started.add(runtime.tables)
         tick(runtime, has_event_grid=True)
         note_shared_tick(runtime)
     finally:
         if runtime.has_alerts:
-            from monitor.alerts.watching import watch
+            from monitor.alerts.watching import mention_unknown_pipelines, watch
 
             watch(runtime)
+            if is_first:
+                mention_unknown_pipelines(runtime)
 
 
 @blueprint.event_grid_trigger("event")

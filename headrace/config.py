@@ -57,7 +57,8 @@ def read_config(named: str | os.PathLike[str] | None = None) -> Config:
             values[key] = _checked_table(file, key, value)
             continue
         if type(value) not in ((str,) if key in PATHS else (str, int)) or not str(value).isprintable() or value == "":
-            raise UsageError(f"{file}: '{key}' must be text that is not empty. In a path, write / for \\.")
+            wanted = "text that is not empty. In a path, write / for \\" if key in PATHS else "text or a whole number"
+            raise UsageError(f"{file}: '{key}' must be {wanted}.")
         values[key] = os.path.normpath(file.parent / os.path.expanduser(value)) if key in PATHS else str(value)
     if named is None and "url" in values and os.environ.get("HEADRACE_KEY") and not os.environ.get("HEADRACE_URL"):
         # A file that came with a clone must not decide who gets the key.

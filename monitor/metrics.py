@@ -2,12 +2,14 @@
 
 from collections import Counter
 from datetime import timedelta
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector, generate_latest
 
 from monitor.alerts.watching import receivers
 from shared.runs import history
+from shared.runs.control import is_debug_run
 from shared.runs.publishing import published
 from shared.runs.records import FINISHED, STATUSES, PipelineRun
 from shared.runs.runtime import Runtime
@@ -30,11 +32,13 @@ def exposition(runtime: Runtime) -> bytes:
     runs = gauge("runs", "Runs that have not ended, or ended in the last 24 hours.", "pipeline", "status")
     for labels, count in counts.items():
         runs.labels(*labels).set(count)
-    ended = gauge("last_success_timestamp_seconds", "When the pipeline last succeeded.", "pipeline")
+    ended = gauge("last_success_timestamp_seconds", "When the pipeline last succeeded, or 0 if not lately.", "pipeline")
     took = gauge("last_success_duration_seconds", "How long that run took.", "pipeline")
     for name, run in succeeded.items():
-        ended.labels(name).set((run.run_end or run.last_updated).timestamp())
-        took.labels(name).set((run.duration_in_ms or 0) / 1000)
+        # If the gauge went away while a pipeline kept failing, so would an alarm on its age.
+        ended.labels(name).set((run.run_end or run.last_updated).timestamp() if run else 0)
+        if run:
+            took.labels(name).set((run.duration_in_ms or 0) / 1000)
 
     started = gauge("trigger_started", "1 if the trigger is started.", "trigger")
     blocked = gauge("trigger_blocked", "1 if it has an error, or waits for a window that failed.", "trigger")
@@ -49,18 +53,23 @@ def exposition(runtime: Runtime) -> bytes:
     return generate_latest(registry)
 
 
-def _runs(runtime: Runtime) -> tuple[Counter[tuple[str, str]], dict[str, PipelineRun]]:
-    """Counts by pipeline and status, and each pipeline's last run that succeeded."""
+def _runs(runtime: Runtime) -> tuple[Counter[tuple[str, str]], dict[str, PipelineRun | None]]:
+    """Counts by pipeline and status, and the last success, if any, of each pipeline that has ended a run."""
     tables, since = runtime.tables, runtime.clock() - _RECENT
     names = [each.name for each in published(runtime).all("pipeline")]
     counts = Counter({(name, status): 0 for name in names for status in STATUSES})
-    succeeded: dict[str, PipelineRun] = {}
+    recent: dict[str, list[PipelineRun]] = {name: [] for name in names}
     earliest = history.earliest_start(tables, since)
     for run in history.list_runs(tables, started_after=earliest):
         counts[run.pipeline_name, run.status] += run.status not in FINISHED or (run.run_end or since) > since
-        if run.status == "Succeeded" and run.last_updated >= succeeded.get(run.pipeline_name, run).last_updated:
-            succeeded[run.pipeline_name] = run
-    for name in (name for name in names if name not in succeeded):
+        recent.setdefault(run.pipeline_name, []).append(run)
+    succeeded: dict[str, PipelineRun | None] = {}
+    for name, runs in recent.items():
         older = islice(history.list_runs(tables, pipeline=name, started_before=earliest), _MOST_OLDER)
-        succeeded.update(islice(((name, run) for run in older if run.status == "Succeeded"), 1))
+        for run in chain(sorted(runs, key=attrgetter("last_updated"), reverse=True), older):
+            if run.status == "Succeeded" and not is_debug_run(runtime, run.run_id):
+                succeeded[name] = run
+                break
+            if run.status in FINISHED:
+                succeeded[name] = None
     return counts, succeeded

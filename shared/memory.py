@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from shared.errors import ActivityError
+from shared.errors import ActivityError, UsageError
 from shared.slots import Slots
 
 MIB = 1 << 20
@@ -19,6 +19,14 @@ _LEAST_FLOW, _USUAL_FLOW = 100 * 10**6, 10**9
 FLOW_VARIABLE = "HEADRACE_DATAFLOW_MEMORY"
 _UNKNOWN_MACHINE = 8 << 30
 _BUDGETS: dict[tuple[str, int], Slots] = {}
+
+
+def check_settings() -> None:
+    try:
+        _total()
+        flow_limit()
+    except ActivityError as error:
+        raise UsageError(str(error)) from None
 
 
 def flow_limit() -> int:

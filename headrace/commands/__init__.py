@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import logging
 import os
 import re
 import sys
@@ -10,7 +11,7 @@ from importlib import import_module
 
 from headrace.commands.common import COMMANDS
 from headrace.commands.configured import configured, make_factory_optional
-from headrace.commands.terminal import logs_are_json, print_json, printable, show_logs
+from headrace.commands.terminal import logs_are_json, print_json, say, show_logs
 from shared.errors import HeadraceError, UsageError
 
 _EXAMPLES = """examples:
@@ -64,7 +65,7 @@ def dispatch(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (HeadraceError, OSError) as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+        say(f"error: {error}", logging.ERROR)
         if options.json:
             print_json({"error": str(error)})
         return 2 if isinstance(error, UsageError) else 1

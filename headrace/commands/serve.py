@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,8 +15,10 @@ from headrace.commands.following import CommandFactory, handling
 from headrace.commands.terminal import logs_are_json, say, show_logs
 from headrace.engine import open_engine
 from headrace.stopping import let_calls_finish, seconds_to_finish
+from shared import memory
 from shared.errors import HeadraceError, UsageError
 from shared.runs.publishing import publish_folder
+from shared.runs.retention import days_kept
 from shared.runs.runtime import Runtime
 from shared.state.cipher import private_secret
 from triggers import chosen_states
@@ -45,6 +48,7 @@ def register(commands: Commands) -> None:
 def serve(options: Options) -> int:
     from headrace.alerting import alerting, checked_receivers
     from headrace.server import bind, listening, tls_context, url_of  # uvicorn is slow to load
+    from monitor.alerts.watching import mention_unknown_pipelines
 
     refuse_options(options, "`serve` listens where --host and --port say", "url")
     factory = CommandFactory(options)
@@ -61,9 +65,7 @@ def serve(options: Options) -> int:
             f"The key in {where} is easy to guess, and it gives full control. Use at least {_SHORTEST_KEY} random "
             "characters, or remove it to have one made."
         )
-    seconds_to_finish()  # refuses a wrong setting now, and not while stopping
-    chosen_states.configured_states()  # likewise
-    stuck_after()
+    _check_settings()
     receivers = checked_receivers()
     tls = tls_context(
         options.tls_cert or os.environ.get("HEADRACE_TLS_CERT"), options.tls_key or os.environ.get("HEADRACE_TLS_KEY")
@@ -73,7 +75,7 @@ def serve(options: Options) -> int:
     with bound, _stop_requests() as (stopping, impatient), open_engine(environment) as engine, ExitStack() as stack:
         fire_triggers(engine.runtime)
         engine.runtime.ticked = engine.runtime.clock()
-        if "HEADRACE_PUBLIC_URL" not in os.environ:
+        if not os.environ.get("HEADRACE_PUBLIC_URL"):
             engine.runtime.callback_url = lambda: url
         if receivers:
             stack.enter_context(alerting(engine.runtime))
@@ -90,6 +92,7 @@ def serve(options: Options) -> int:
             say(f"Alerts go to: {'; '.join(receivers)}")
         show_logs()
         apply_chosen_states(engine.runtime)
+        mention_unknown_pipelines(engine.runtime)
         while not stopping.is_set():
             engine.host.wait(0)  # raises what stopped the host, if anything has
             for chore in (
@@ -105,6 +108,14 @@ def serve(options: Options) -> int:
         let_calls_finish(engine, impatient.is_set, say)
     say("Stopped. Unfinished runs resume when it starts again.")
     return 0
+
+
+def _check_settings() -> None:
+    """Refuses a wrong setting now, and not hours later when it is first needed."""
+    for read in (seconds_to_finish, chosen_states.configured_states, stuck_after, days_kept, memory.check_settings):
+        read()
+    if (url := os.environ.get("HEADRACE_PUBLIC_URL")) and not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
+        raise UsageError("HEADRACE_PUBLIC_URL (public_url) must be a URL that starts with https:// or http://.")
 
 
 def _tick(runtime: Runtime) -> None:

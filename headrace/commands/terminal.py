@@ -45,10 +45,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def say(text: str) -> None:
+def say(text: str, level: int = logging.INFO) -> None:
     """Progress, for a person. Among JSON logs it is one of them, so that every line parses."""
     if logging.root.handlers and os.environ.get("HEADRACE_LOG_FORMAT", "").lower() == "json":
-        logging.getLogger("headrace").info("%s", text)
+        logging.getLogger("headrace").log(level, "%s", text)
     else:
         print(printable(text), file=sys.stderr, flush=True)
 

@@ -61,10 +61,7 @@ class RunAlerts:
         is_awaited = parent and not self._runtime.tables.get(*rows.detached_child(parent, run.run_id))
         if is_awaited and not rule.names(run.pipeline_name):
             return False
-        with suppress(UsageError):  # its start cannot be read, which is no reason to keep quiet
-            start = control.stored_start(self._runtime, run.run_id)
-            return not (start.debug or start.mocked)
-        return True
+        return not control.is_debug_run(self._runtime, run.run_id)
 
     @cached_property
     def _causes(self) -> list[why_types.Cause]:
@@ -100,6 +97,8 @@ def late(runtime: Runtime, rule: Rule, pipeline: str, deadline: datetime) -> Ale
     found = history.list_runs(tables, pipeline=pipeline, started_after=history.earliest_start(tables, since))
     latest = None
     for run in (run for run in found if not run.run_end or run.run_end > since):
+        if control.is_debug_run(runtime, run.run_id):
+            continue
         if run.status == "Succeeded" and run.run_end and run.run_end <= deadline:
             return None
         latest = latest or run

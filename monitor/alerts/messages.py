@@ -35,7 +35,7 @@ class Alert(Record):
 
     @property
     def group(self) -> str:
-        return f"{self.trigger or self.pipeline} {self.event}"
+        return " ".join(filter(None, (self.trigger or self.pipeline, self.event)))
 
 
 class Message:

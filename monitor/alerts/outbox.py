@@ -89,7 +89,8 @@ class Outbox:
         problem = ""
         try:
             with lease.kept_alive():
-                send(self.rules[0], Message(taken.waiting, taken.unlisted, base_url(self._runtime)))
+                if warning := send(self.rules[0], Message(taken.waiting, taken.unlisted, base_url(self._runtime))):
+                    log.warning("%s", warning)
             log.info("Alerts sent to %s: %d", self.receiver, taken.count)
         except HeadraceError as error:
             if (problem := str(error)) != taken.error:

@@ -46,7 +46,11 @@ class Rule(msgspec.Struct, forbid_unknown_fields=True):
         return event in (("failed", "missed", "blocked") if self.on is None else self.on)
 
     def covers(self, pipeline: str) -> bool:
-        return not self.pipelines or any(fnmatchcase(pipeline.lower(), each.lower()) for each in self.pipelines)
+        return not self.pipelines or any(_matches(pipeline, each) for each in self.pipelines)
+
+    def unmatched(self, published: list[str]) -> list[str]:
+        """Those of its `pipelines` that stand for none of these."""
+        return [each for each in self.pipelines if not any(_matches(name, each) for name in published)]
 
     def names(self, pipeline: str) -> bool:
         """In full, and not by a wildcard."""
@@ -59,6 +63,10 @@ class Rule(msgspec.Struct, forbid_unknown_fields=True):
         chosen = (day for day in days if get_args(Day)[day.weekday()] in weekdays)
         times = (datetime.combine(day, time.fromisoformat(self.done_by), place).astimezone(UTC) for day in chosen)
         return next(each for each in times if each <= now)
+
+
+def _matches(pipeline: str, pattern: str) -> bool:
+    return fnmatchcase(pipeline.lower(), pattern.lower())
 
 
 def configured_rules() -> list[Rule]:
@@ -112,6 +120,8 @@ def _read_rule(table: dict[str, object]) -> Rule:
     if rule.done_by and (not rule.pipelines or re.search(r"[*?]", "".join(rule.pipelines))):
         raise UsageError("done_by needs pipelines, with their names in full.")
     zone(rule.time_zone)
+    if not rule.done_by and (unused := next((each for each in ("days", "within", "time_zone") if each in table), "")):
+        raise UsageError(f"{unused} applies only to done_by, which is not set.")
     return rule
 
 

@@ -25,11 +25,19 @@ def receiver_of(rule: Rule) -> str:
 
 def require_settings(rule: Rule) -> None:
     """Raises UsageError if the environment lacks what the rule needs."""
-    (_mail_server if rule.mail else _url_of)(rule)
+    if rule.mail:
+        _mail_server()
+    else:
+        _url_of(rule)
 
 
-def send(rule: Rule, message: Message) -> None:
-    (_mail if rule.mail else _post)(rule, message)
+def send(rule: Rule, message: Message) -> str:
+    """Raises HeadraceError if it reached nobody. Returns a warning if it reached only some of the addresses."""
+    if not rule.mail:
+        _post(rule, message)
+    elif refused := _mail(rule, message):
+        return f"The mail server refused {', '.join(refused)}, and took it for the others."
+    return ""
 
 
 def _url_of(rule: Rule) -> str:
@@ -58,7 +66,7 @@ def _post(rule: Rule, message: Message) -> None:
         raise HeadraceError(f"It answered with status {status}.")
 
 
-def _mail_server(_rule: Rule) -> tuple[str, str, int, str, str]:
+def _mail_server() -> tuple[str, str, int, str, str]:
     """Its scheme, host, port, user and password."""
     try:
         url = urlsplit(os.environ.get(_SMTP, "").strip())
@@ -70,13 +78,14 @@ def _mail_server(_rule: Rule) -> tuple[str, str, int, str, str]:
     raise UsageError(f"Alerts by mail need {_SMTP}, as smtp://USER:PASSWORD@HOST:587. Percent-encode the password.")
 
 
-def _mail(rule: Rule, message: Message) -> None:
+def _mail(rule: Rule, message: Message) -> list[str]:
+    """Returns the addresses that the server refused."""
     import smtplib
     import ssl
     from email.message import EmailMessage
     from email.utils import formatdate, make_msgid
 
-    scheme, host, port, user, password = _mail_server(rule)
+    scheme, host, port, user, password = _mail_server()
     try:
         mail = EmailMessage()
         mail["From"] = os.environ.get("HEADRACE_MAIL_FROM") or (user if "@" in user else rule.addresses[0])
@@ -95,7 +104,7 @@ def _mail(rule: Rule, message: Message) -> None:
                 server.starttls(context=tls)
             if user:
                 server.login(user, password)
-            server.send_message(mail)
+            return list(server.send_message(mail))
     except (OSError, ValueError) as error:
         reason = "a name or password is not ASCII" if isinstance(error, UnicodeError) else error
         raise HeadraceError(f"The mail server {host} did not take it: {reason}") from None

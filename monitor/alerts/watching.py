@@ -1,5 +1,6 @@
 """The periodic work of alerts, on both hosts. Any number of hosts may do it at once, if they have the same rules."""
 
+import logging
 from functools import partial
 
 from msgspec.json import decode, encode
@@ -9,13 +10,15 @@ from monitor.alerts.messages import Alert, Message
 from monitor.alerts.outbox import Contents, Outbox, base_url, outboxes
 from monitor.alerts.rules import Rule, configured_rules
 from monitor.alerts.sending import send
-from shared.errors import HeadraceError, UsageError
+from shared.errors import HeadraceError, UsageError, did_you_mean
 from shared.runs import history, notices
 from shared.runs.messages import derived_id, new_id
+from shared.runs.publishing import published
 from shared.runs.records import PipelineRun, Record
 from shared.runs.runtime import Runtime
 from triggers.records import TriggerRun
 
+log = logging.getLogger("headrace.alerts")
 _NOTICES_AT_A_TIME = 500
 
 
@@ -51,6 +54,16 @@ def watch(runtime: Runtime) -> None:
             break
     for box in due:
         box.deliver()
+
+
+def mention_unknown_pipelines(runtime: Runtime) -> None:
+    """A server calls this as it starts, since a misspelt name would never raise an alert."""
+    for number, rule in enumerate(configured_rules(), 1):
+        names = [each.name for each in published(runtime).all("pipeline")]
+        for name in rule.unmatched(names):
+            log.warning(
+                "Alert %d names '%s', but no such pipeline is published.%s", number, name, did_you_mean(name, names)
+            )
 
 
 def _is_of_run(key: str) -> bool:
@@ -106,7 +119,6 @@ def send_test(runtime: Runtime) -> list[Receiver]:
 
 def _try(rule: Rule, message: Message) -> str:
     try:
-        send(rule, message)
+        return send(rule, message)
     except HeadraceError as error:
         return str(error)
-    return ""

@@ -207,6 +207,14 @@ def stored_start(runtime: Runtime, run_id: str) -> Start:
     return start
 
 
+def is_debug_run(runtime: Runtime, run_id: str) -> bool:
+    """Whether it has mocks, skips its waits or runs only a part. False if its start cannot be read."""
+    with suppress(UsageError):
+        start = stored_start(runtime, run_id)
+        return bool(start.debug or start.mocked)
+    return False
+
+
 def cancel(runtime: Runtime, run_id: str, *, recursive: bool = True) -> PipelineRun:
     """Asks a run to stop, and returns at once. A finished run is left as it is, but not its unfinished children."""
     run = _ask_to_stop(runtime, run_id, recursive)

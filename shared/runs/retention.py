@@ -17,13 +17,17 @@ _EVERY = timedelta(hours=6)
 _SECONDS_AT_A_TIME = 10
 
 
-def cutoff(runtime: Runtime) -> datetime:
-    """Runs that ended before this time are purged."""
+def days_kept() -> int:
     days = os.environ.get("HEADRACE_RETENTION_DAYS", "45")
     if not days.isdecimal() or not 1 <= int(days) <= 36500:
         raise UsageError(f"HEADRACE_RETENTION_DAYS must be a number of days from 1 to 36500, not '{days}'.")
+    return int(days)
+
+
+def cutoff(runtime: Runtime) -> datetime:
+    """Runs that ended before this time are purged."""
     now = runtime.clock()
-    return min(now, _confirmed_time(runtime).read() or now) - timedelta(days=int(days))
+    return min(now, _confirmed_time(runtime).read() or now) - timedelta(days=days_kept())
 
 
 def purge_if_due(runtime: Runtime) -> bool:

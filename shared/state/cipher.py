@@ -38,8 +38,11 @@ class Cipher:
         self._file, self._previous_file = home / "encryption.key", home / "encryption.key.previous"
         self._setting = os.environ.get("HEADRACE_ENCRYPTION_KEY")
         self._previous_setting = os.environ.get("HEADRACE_PREVIOUS_ENCRYPTION_KEY")
+        self._file_version = (0, 0)
 
     def seal(self, data: bytes) -> bytes:
+        if not self._setting:
+            self._follow_rotation()
         kind, body = (_DEFLATED, zlib.compress(data, 1)) if len(data) > 4096 else (_PLAIN, data)
         nonce = os.urandom(_NONCE)
         return kind + nonce + _aes(self._key).encrypt(nonce, body, kind)
@@ -73,6 +76,8 @@ class Cipher:
             if self._file.samefile(self._previous_file):
                 new = self._file.with_name("encryption.key.new")
                 private_secret(new)
+                if new.stat().st_uid != (owner := self._file.stat().st_uid):  # root is acting for the server's user
+                    os.chown(new, owner, -1)
                 new.replace(self._file)
                 sync_folder(self._file.parent)
         self._reload()
@@ -85,6 +90,16 @@ class Cipher:
 
     def end_rotation(self) -> None:
         self._previous_file.unlink(missing_ok=True)
+
+    def _follow_rotation(self) -> None:
+        """Takes up the key that another process has rotated to. Any other change to the file is ignored."""
+        with suppress(OSError, WrongKey):
+            found = self._file.stat()
+            if (version := (found.st_ino, found.st_mtime_ns)) != self._file_version:
+                fresh = Cipher(self._file.parent, lambda: True, self._earlier_row)
+                if fresh._key != self._key and self._key in fresh._all_keys:
+                    self._reload()
+                self._file_version = version
 
     def _reload(self) -> None:
         for name in ("_key", "_all_keys"):

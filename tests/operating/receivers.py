@@ -56,6 +56,12 @@ def mail_server(**options):
     mails = []
 
     class Handler:
+        async def handle_RCPT(self, _server, _session, envelope, address, _options):
+            if address.startswith("nobody@"):
+                return "550 No such user"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, _server, _session, envelope):
             mails.append((envelope.rcpt_tos, message_from_bytes(envelope.content, policy=policy.default)))
             return "250 OK"

@@ -159,6 +159,25 @@ def test_a_pipeline_that_is_not_done_in_time_is_late(world, alerts):
     assert alert["runId"] == run_id and "boom" in alert["detail"]
 
 
+def test_a_run_of_a_part_does_not_make_a_pipeline_done(world, alerts):
+    world.lab.pipeline("load", [ok("a"), ok("b", ["a"])])
+    world.publish()
+    look = alerts(world, {"pipelines": ["load"], "done_by": "13:00"})
+    look()
+    world.api.call("POST", "debugRuns", body={"pipeline": "load", "until": "a"})
+    world.settle()
+    assert summaries(look(hours=1)) == ["Pipeline load was not done by 13:00 (UTC)"]
+
+
+def test_a_test_alert_names_an_address_that_is_refused(lab, monkeypatch):
+    named = settings(lab, '[[alerts]]\nmail = ["a@example.com", "nobody@example.com"]')
+    with mail_server() as (port, mails):
+        monkeypatch.setenv("HEADRACE_SMTP_URL", f"smtp://127.0.0.1:{port}")
+        tested = lab.cli("alerts", "test", *named)
+    assert tested.code == 1 and "refused nobody@example.com" in tested.out
+    assert [to for to, _ in mails] == [["a@example.com"]]
+
+
 @pytest.mark.parametrize(
     ("now", "deadline"),
     [("03-28T00:00", "03-27T01:30"), ("03-28T02:00", "03-28T01:30"), ("10-31T02:00", "10-31T00:30")],
@@ -261,6 +280,11 @@ def test_chat_and_mail_keep_text_as_text(lab, hook, monkeypatch):
         ('[[alerts]]\nmail = "a@b.org"\ntime_zone = "Mars"', "no time zone"),
         ('[[alerts]]\nmail = "a@b.org"', "HEADRACE_SMTP_URL"),
         ('[[alerts]]\nwebhook_secret = "gone"', "HEADRACE_SECRET_GONE"),
+        ('[[alerts]]\nmail = "a@b.org"\ndays = ["Monday"]', "days applies only to done_by"),
+        ('public_url = "headrace.example"', "starts with https://"),
+        ('retention_days = "a month"', "HEADRACE_RETENTION_DAYS"),
+        ('memory = "lots"', "HEADRACE_MEMORY"),
+        ("stop_seconds = 1.5", "a whole number"),
         ("[triggers]\nNightly = true", '"Started" or "Stopped"'),
     ],
 )
@@ -289,7 +313,8 @@ def test_serve_keeps_an_alert_through_a_kill(lab, hook, monkeypatch):
     lab.pipeline("p", [fails("bad")])
     add_trigger(lab, "Off", "Stopped")
     add_trigger(lab, "On", "Started")
-    settings(lab, f'[triggers]\noff = "Started"\nOn = "Stopped"\n[[alerts]]\nwebhook = "{hook.url}"\non = ["failed"]')
+    rule = f'webhook = "{hook.url}"\non = ["failed"]\npipelines = ["P*", "misspelt"]'
+    settings(lab, f'[triggers]\noff = "Started"\nOn = "Stopped"\n[[alerts]]\n{rule}')
     with served(lab) as deployment:
         run_id = deployment.http.post("/pipelines/p/createRun").json()["runId"]
         eventually(lambda: deployment.http.get("/alerts").json()["value"][0]["waiting"])
@@ -297,6 +322,8 @@ def test_serve_keeps_an_alert_through_a_kill(lab, hook, monkeypatch):
     with served(lab) as deployment:
         [alert] = eventually(lambda: hook.alerts)
     assert alert["link"] == f"{deployment.url}/#/runs/{run_id}"
+    [warning] = [line for line in lab.log if "no such pipeline" in line]
+    assert "'misspelt'" in warning
 
     (lab.folder / "headrace.toml").unlink()
     assert lab.cli("deploy", lab.factory).code == 0

@@ -80,6 +80,10 @@ def test_an_operator_runs_only_what_is_published_and_is_named(deployment, monkey
     assert not any(key.encode() in file.read_bytes() for file in lab.home.glob("state.*"))
 
 
+def test_no_key_has_a_name_that_could_not_be_revoked(lab):
+    assert [lab.cli("keys", "add", name, "--role", "admin").code for name in (".", "..", "a..")] == [2, 2, 0]
+
+
 def test_serve_speaks_tls(lab):
     certificate, key = lab.folder / "cert.pem", lab.folder / "key.pem"
     options = (

@@ -48,6 +48,30 @@ def test_metrics_come_from_the_state(world):
     assert found["headrace_last_success_timestamp_seconds", "weekly"] == then
 
 
+def test_the_last_success_is_no_debug_run_and_is_not_dropped_by_failures(world, monkeypatch):
+    def last_success():
+        answer = handle(world.runtime, Request("GET", "/metrics", caller=Caller("prometheus", "viewer")))
+        return samples(answer.body.decode())["headrace_last_success_timestamp_seconds", "p"]
+
+    monkeypatch.setattr("monitor.metrics._MOST_OLDER", 2)
+    world.fail_for("bad")
+    world.publish()
+    run(world, "p")
+    then = world.now.timestamp()
+    world.now += timedelta(hours=1)
+    world.api.call("POST", "debugRuns", body={"pipeline": "p", "noWait": True})
+    run(world, "p", a="bad")
+    assert last_success() == then
+    world.now += timedelta(days=3)
+    assert last_success() == 0
+
+
+def test_an_error_that_stops_serve_is_json_too(lab, monkeypatch):
+    monkeypatch.setenv("HEADRACE_LOG_FORMAT", "json")
+    line = json.loads(lab.spawn("serve", "--tls-key", "key.pem", "--port", "0").communicate()[1])
+    assert (line["level"], line["message"]) == ("ERROR", "error: --tls-key needs --tls-cert.")
+
+
 def test_the_function_app_is_down_while_its_ticks_fail(durable_lab, monkeypatch):
     def health():
         answer = httpx.get(f"{deployment.url}/healthz")
