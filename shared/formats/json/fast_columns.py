@@ -36,6 +36,7 @@ _LEAST_BYTES = 16 << 10
 _MOST_STEPS = 32
 _INVALID_IN_FIELD_NAME = re.compile(r'[\\"\x00-\x1f]')  # in the name of a msgspec field
 _NO_ITEMS = re.compile(rb"^(?:null|\[\s*\])$", re.MULTILINE)
+_COMPACT = r'^(?:[^" \t\r]|"(?:[^"\\]|\\.)*")*$'  # JSON whose only spaces are inside strings
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -257,7 +258,8 @@ def _nested_text(values: list[Any], openings: str) -> pa.Array:
     text = _encode_lines(values)
     if count_byte(text, b"\n") != len(values):  # JSON from a table's column may run over several lines.
         raise _NoFastPath
-    if any(space in text for space in (b" ", b"\t", b"\r")):
+    has_spaces = any(space in text for space in (b" ", b"\t", b"\r"))
+    if has_spaces and not pc.match_substring_regex(as_array(text, pa.binary()), _COMPACT).true_count:
         text = b"".join([msgspec.json.format(line, indent=-1) + b"\n" for line in text.split(b"\n")[:-1]])
     lines = _lines(text)
     if not set(sliced(lines, 0, 1).drop_null().unique().to_pylist()) <= set(openings):
