@@ -36,6 +36,8 @@ class Tables:
         self.services: list[Service] = []
         # By linked service: the statements that made what was made up.
         self.scripts: dict[str, list[str]] = defaultdict(list)
+        # By database: the schemas that it began with, and those that its script makes.
+        self._scripted_schemas: dict[str, set[str]] = {}
         self.described: dict[tuple[str, str], str] = {}
         self.made: set[tuple[str, str]] = set()
         self._written: set[tuple[str, str]] = set()
@@ -48,6 +50,7 @@ class Tables:
             database = self._stack.enter_context(open_database(service))
             assert isinstance(database, StandIn)
             self._open[service.name] = database
+            self._scripted_schemas.setdefault(database.path.stem, {"", database.schema.lower(), *_schemas(database)})
             self.services.append(service)
         return self._open[service.name]
 
@@ -111,10 +114,16 @@ class Tables:
         self._run(service, f"CREATE TABLE {self.database(service).dialect.table(table)} ({columns})")
 
     def _schema(self, service: Service, table: Table) -> None:
-        database = self.database(service)
-        known = {name.lower() for (name,) in database.connection.rows("SELECT schema_name FROM duckdb_schemas()")}
-        if table.schema.lower() not in {"", database.schema.lower(), *known}:
-            self._run(service, f"CREATE SCHEMA {database.dialect.quote(table.schema)}")
+        database, schema = self.database(service), table.schema.lower()
+        scripted = self._scripted_schemas[database.path.stem]
+        if schema in scripted:
+            return
+        scripted.add(schema)
+        statement = f"CREATE SCHEMA {database.dialect.quote(table.schema)}"
+        if schema in _schemas(database):  # the run has made it, but a saved case needs it before the run
+            self.scripts[database.path.stem].append(statement)
+        else:
+            self._run(service, statement)
 
     def _widen(self, service: Service, table: Table, shape: Shape, columns: list[Column]) -> None:
         dialect, known = self.database(service).dialect, {column.name.lower() for column in columns}
@@ -178,3 +187,7 @@ class Tables:
     def _run(self, service: Service, statement: str) -> None:
         self.database(service).execute(statement)
         self.scripts[self.database(service).path.stem].append(statement)
+
+
+def _schemas(database: StandIn) -> set[str]:
+    return {name.lower() for (name,) in database.connection.rows("SELECT schema_name FROM duckdb_schemas()")}

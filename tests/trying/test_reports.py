@@ -159,6 +159,15 @@ def test_a_run_is_kept_for_the_monitor_and_saved_as_a_case_that_passes(shop):
     assert "exist already" in again.err
 
 
+def test_a_saved_case_makes_the_schema_that_the_run_had_made_before_a_table_was_made_up(shop):
+    stock, cases = shop.service("Stock", "PostgreSqlV2"), shop.folder / "cases"
+    new, old = (shop.dataset(name, "PostgreSqlV2Table", stock, {"schema": "stg", "table": name}) for name in "ab")
+    load = shop.copy("Load", shop.csv("in.csv"), new)
+    load["typeProperties"]["sink"]["tableOption"] = "autoCreate"
+    shop.clean([load, shop.copy("Export", old, shop.csv("out.csv"), after=["Load"])], "--save", cases)
+    assert cli("test", shop.factory, cases).code == 0
+
+
 def test_own_sql_in_another_dialect_is_used(shop):
     shop.file("Stock.sql", "CREATE TABLE items (id int); INSERT INTO items VALUES (1), (2), (3), (4)")
     items = shop.dataset("Items", "PostgreSqlV2Table", shop.service("Stock", "PostgreSqlV2"), {"table": "items"})
