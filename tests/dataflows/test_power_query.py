@@ -1,6 +1,7 @@
 """Power Query flows, through the command line."""
 
 from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -123,6 +124,11 @@ in Table.Join(E, "a", Web.Contents("https://127.0.0.1:9/?sig=hidden"), "a")"""
     assert boats.cli("run", boats.factory, "main").code == 2
 
 
+def doubled(first, step):
+    steps = ", ".join(f"A{n + 1} = {step.replace('X', f'A{n}')}" for n in range(50))
+    return f"let A0 = {first}, {steps} in Table.SelectColumns(Boats, A50)"
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [
@@ -135,8 +141,12 @@ in Table.Join(E, "a", Web.Contents("https://127.0.0.1:9/?sig=hidden"), "a")"""
         ("1 + 1", "is not a table"),
         ('Table.NestedJoin(Boats, "port", Ports, "id", "P")', "followed at once by Table.ExpandTableColumn"),
         ("Table.PromoteHeaders(Boats)", "firstRowAsHeader"),
+        (doubled('"text"', "X & X"), "too large"),
+        (doubled('"text"', "Text.Combine({X, X})"), "too large"),
+        (doubled("{1}", "X & X"), "too large"),
+        (doubled("{1}", "{X, X}"), "too large"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_broken_script_is_refused(lab, query, message):
     add_flow(lab, query)
@@ -220,6 +230,10 @@ VALUES = {
     "Number.Round([i] * 5, -1)": (-40, None),
     "Int64.From([n])": (2, None),
     'Int64.From("9007199254740993")': (2**53 + 1,) * 2,
+    'Int64.From("9,007,199,254,740,993.0")': (2**53 + 1,) * 2,
+    'Int64.From("-2.5") * 10 + Int64.From("3.5")': (-16, -16),
+    'Currency.From("123456789012345.67885")': (Decimal("123456789012345.6788"),) * 2,
+    'Int64.From("9007199254740993.00")': (2**53 + 1,) * 2,
     'Number.From("$1,234.5")': (1234.5,) * 2,
     "Text.From([n] * 2)": ("5", None),
     "Text.From([d])": ("1/31/2024", None),

@@ -25,6 +25,7 @@ TARGETS = {
     "Single.Type": types.FLOAT,
     "Currency.Type": types.decimal(19, 4),
 }
+_WIDE = types.decimal(38, 18)
 _DAY_ZERO = "TIMESTAMP '1899-12-30'"
 _DOUBLE_AS_TEXT = (
     "CASE WHEN isnan({0}) THEN 'NaN' WHEN isinf({0}) THEN if({0} > 0, 'Infinity', '-Infinity') "
@@ -125,11 +126,16 @@ def _from_text(text: Value, target: Type, culture: str) -> Value:
     has_point = culture == "en-us" or locale_of(culture).number_symbols["latn"]["decimal"] == "."
     text = text if has_point else _in_any_culture(text, r"\s*[+-]?[0-9]+\s*", culture)
     number = _resized(fill(_NUMBER, types.DOUBLE, text), target)
-    if target.kind not in types.INTEGRAL:
+    if target.kind not in (*types.INTEGRAL, "decimal"):
         return number
-    # Digits alone do not pass through a double, which would round a long id.
-    exact = f"CASE WHEN regexp_full_match({{0}}, ' *[+-]?[0-9]+ *') THEN TRY_CAST({{0}} AS {target.sql}) ELSE {{1}} END"
-    return fill(exact, target, text, number)
+    # Digits do not pass through a double, which would round a long id or a large amount.
+    digits = _resized(fill(f"TRY_CAST({_BARE} AS {_WIDE.sql})", _WIDE, text), target)
+    needs_no_rounding = rf" *[+-]?[0-9]+(\.[0-9]{{0,{target.scale}}}0*)? *"
+    sql = (
+        f"CASE WHEN regexp_full_match({{0}}, '{needs_no_rounding}') THEN TRY_CAST({{0}} AS {target.sql}) "
+        r"WHEN regexp_full_match({0}, ' *[+-]?\$?[0-9][0-9,]*\.?[0-9]* *') THEN {1} ELSE {2} END"
+    )
+    return fill(sql, target, text, digits, number)
 
 
 def _in_any_culture(text: Value, pattern: str, culture: str) -> Value:

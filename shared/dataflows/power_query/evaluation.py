@@ -26,13 +26,13 @@ from shared.dataflows.power_query.functions import FUNCTIONS
 from shared.dataflows.power_query.parser import MError, Node, Token
 from shared.dataflows.power_query.tables import TABLE_FUNCTIONS, Build, Rows
 from shared.dataflows.types import FlowError
-from shared.dataflows.values import NULL, fill
+from shared.dataflows.values import NULL, Value, fill
 from shared.errors import did_you_mean
 
 if TYPE_CHECKING:
     from shared.dataflows.scope import Scope
 
-MAX_EVALUATIONS = 500_000
+MAX_WORK = 500_000  # see `_size`
 MAX_RANGE = 10_000
 # In a source's query, these only show the editor what the dataset holds.
 _CONNECTORS = ("AzureStorage.", "DataLake.", "Sql.Database", "Web.Contents")
@@ -90,11 +90,18 @@ def _holds_tables(value: Any) -> bool:
     return isinstance(value, Table | _NestedJoin) or (isinstance(value, list) and any(map(_holds_tables, value)))
 
 
+def _size(value: Any) -> int:
+    """What a value costs each time that it is used, so that steps which double a text or a list are soon refused."""
+    if isinstance(value, Value):
+        return len(value.sql) // 100
+    return sum(1 + _size(item) for item in value) if isinstance(value, list) else 0
+
+
 class Evaluator:
     def __init__(self, script: str, queries: dict[str, Node], sources: list[str], culture: str) -> None:
         self.steps: dict[str, TableStep] = {}  # each after those that it reads
         self.problems: list[str] = []
-        self._script, self._setting, self._evaluations = script, Setting(culture), 0
+        self._script, self._setting, self._work = script, Setting(culture), 0
         self._sources, self._taken = sources, {*sources, *queries}
         self._queries: dict[str, Any] = {name: Dataset(name) for name in sources}
         for name, node in queries.items():
@@ -132,11 +139,16 @@ class Evaluator:
         return known[binding] if binding.table is None else binding.table
 
     def value(self, node: Node, names: Names) -> Any:
-        self._evaluations += 1
         with _at(node.token):
-            if self._evaluations > MAX_EVALUATIONS:
-                raise MError("The query is too large to evaluate.")
-            return self._value(node, names)
+            self._spend(1)
+            value = self._value(node, names)
+            self._spend(_size(value))
+            return value
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise MError("The query is too large to evaluate.")
 
     def _value(self, node: Node, names: Names) -> Any:
         match node.kind, node.children:
@@ -204,6 +216,7 @@ class Evaluator:
         first, last = map(ord, ends) if is_text else ends
         if not (isinstance(first, int) and isinstance(last, int) and last - first < MAX_RANGE):
             raise MError(f"A range needs fixed ends, and at most {MAX_RANGE:,} items.", node.token)
+        self._spend(max(last - first, 0))
         return [constant(chr(number) if is_text else number) for number in range(first, last + 1)]
 
     def _let(self, node: Node, names: Names) -> Any:
@@ -301,7 +314,7 @@ class Evaluator:
 
     def _add(self, key: str, function: str, inputs: list[str], token: Token | None, read: Callable[[], Build]) -> None:
         def build(scope: "Scope") -> Stream:
-            self._setting, self._evaluations = Setting(self._setting.culture, scope.context, key), 0
+            self._setting, self._work = Setting(self._setting.culture, scope.context, key), 0
             try:
                 with _at(token):
                     return read()(Rows(scope, key))
