@@ -1,6 +1,6 @@
 """Rows for each second of Headrace's processor time, and its peak memory, for Databricks, Salesforce and Cosmos DB.
 
-    uv run --with databricks-sql-connector python -m benchmarks.services [databricks|salesforce|cosmos]...
+    uv run --with databricks-sql-connector python -m benchmarks.services [a name in SIZES]...
 
 The servers give prepared answers and discard what they are sent. Each copy is to or from Parquet, at two sizes, and the
 rate is that of the difference, which leaves out start-up.
@@ -79,8 +79,10 @@ def salesforce(lab, server, rows):
     return lab.dataset("d", "SalesforceV2Object", service, {"objectApiName": "Contact"}), {"query": query}
 
 
-def cosmos(lab, server, rows):
+def cosmos(lab, server, rows, key="/id"):
     def documents(seen):
+        if "x-ms-cosmos-is-batch-request" in seen.headers:
+            return Answer(200, json.dumps([{"statusCode": 201, **each} for each in json.loads(seen.body)]))
         if "x-ms-documentdb-isquery" not in seen.headers:
             return Answer(201)
         following = int(seen.headers.get("x-ms-continuation", 0)) + 1000
@@ -98,12 +100,17 @@ def cosmos(lab, server, rows):
     )
     server.on(
         "GET /dbs/.*",
-        {"id": "t", "_rid": "r", "_self": "dbs/d/colls/t/", "partitionKey": {"paths": ["/id"], "kind": "Hash"}},
+        {"id": "t", "_rid": "r", "_self": "dbs/d/colls/t/", "partitionKey": {"paths": [key], "kind": "Hash"}},
     )
     server.on("POST .*", documents)
     login = {"accountEndpoint": server.url, "accountKey": "a2V5", "database": "d"}
     service = lab.service("far", "CosmosDb", login, real=True)
     return lab.dataset("d", "CosmosDbSqlApiCollection", service, {"collectionName": "t"}), {}
+
+
+def cosmos_batches(lab, server, rows):
+    """Documents share a request only if they share a partition key. This one has 977 values."""
+    return cosmos(lab, server, rows, "/LastName")
 
 
 def measure(connector, rows, writes):
@@ -119,11 +126,18 @@ def measure(connector, rows, writes):
         return map(float, printed.split())
 
 
-SIZES = {databricks: (9_000_000, 3_000_000), salesforce: (4_500_000, 3_000_000), cosmos: (600_000, 4500)}
+SIZES = {
+    databricks: (9_000_000, 3_000_000),
+    salesforce: (4_500_000, 3_000_000),
+    cosmos: (600_000, 4500),
+    cosmos_batches: (0, 30_000),
+}
 
 if __name__ == "__main__":
     for connector, sizes in SIZES.items():
         for writes, rows in enumerate(sizes if connector.__name__ in (sys.argv[1:] or [connector.__name__]) else ()):
+            if not rows:
+                continue
             measure(connector, PAGE if rows > PAGE else 10, writes)  # so that nothing is compiled while it is timed
             (less, small), (more, large) = measure(connector, rows // 3, writes), measure(connector, rows, writes)
             print(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -12,19 +11,19 @@ from msgspec.structs import replace
 from activities.call import Call
 from activities.endpoints import Batches, Skip, Source
 from activities.endpoints.database import objects
+from activities.endpoints.web_source import WebSource
 from shared.connections.resolver import Dataset
 from shared.definitions.databases.objects import ObjectDataset
 from shared.definitions.odata import DataverseService, ODataService, QuerySource, SharePointService
 from shared.definitions.settings import Json, read
 from shared.errors import ActivityError, did_you_mean
-from shared.formats.types import interim_name
 from shared.http.authentication import Authenticate, basic, entra
 from shared.http.client import Client
 from shared.http.messages import HttpError, Request, Response, headers_of
 from shared.odata import dataverse, feeds
 
 
-class _ServiceSource:
+class _ServiceSource(WebSource):
     def __init__(self, call: Call, dataset: Dataset, settings: Json) -> None:
         self._call, self._dataset, self._service = call, dataset, dataset.service
         source = read(dataset.entry.source_model, call.resolver.reveal(settings), "source")
@@ -33,26 +32,11 @@ class _ServiceSource:
         self._name = dataset.settings(ObjectDataset).table.strip()
         self._bytes = 0
 
-    def pieces(self) -> list[Json]:
-        return [{}]
-
     def bytes_read(self) -> int:
         return self._bytes
 
     def table_name(self) -> str | None:
         return self._name if re.fullmatch(r"[\w ]+", self._name) else None
-
-    def exists(self) -> bool:
-        try:
-            return bool(self.structure())
-        except HttpError as error:
-            if error.status != 404:
-                raise
-            return False
-
-    def structure(self) -> list[Json]:
-        with closing(self.read({})) as batches:  # type: ignore[type-var]
-            return [{"name": field.name, "type": interim_name(field)} for field in next(batches).schema]
 
     def read(self, piece: Json, skip: Skip = None) -> Batches:
         with self._connect() as client:
@@ -154,6 +138,6 @@ def source(call: Call, dataset: Dataset, settings: Json) -> Source:
     """The linked service chooses the code, so a stand-in or an override to a database reads a table."""
     kinds = {ODataService: ODataSource, SharePointService: SharePointSource, DataverseService: DataverseSource}
     for model, kind in kinds.items():
-        if issubclass(dataset.service.entry.model, model) and not dataset.service.local:
+        if dataset.service.is_real(model):
             return kind(call, dataset, settings)
     return objects.source(call, dataset, settings)

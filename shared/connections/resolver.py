@@ -42,6 +42,10 @@ class Service(NamedTuple):
         """The connector's `apply_changes`, unless a stand-in's tables take the rows."""
         return self.entry.apply_changes if isinstance(self.entry, DatabaseConnector) and not self.local else None
 
+    def is_real(self, model: builtins.type) -> bool:
+        """Whether it has this kind of properties and is contacted: not a stand-in, nor overridden to another type."""
+        return issubclass(self.entry.model, model) and not self.local
+
     def settings(self, model: builtins.type[S]) -> S:
         """The typed properties, with their secrets fetched."""
         if self.local and self.entry.plugin:

@@ -1,5 +1,6 @@
 """Prepares documents for a container, and for a table."""
 
+import json
 import re
 from hashlib import blake2b
 from typing import Any
@@ -28,7 +29,7 @@ def for_container(text: str, truncates: bool) -> Document:
         raise ValueError("it is larger than 2 MB")
     document = without_system_properties(msgspec.json.decode(data))
     if not truncates and _LONG_NUMBER.search(text):
-        msgspec.json.Decoder(float_hook=_exactly).decode(data)
+        json.loads(text, parse_float=_exactly, parse_int=_whole)
     key = document.get("id")
     if type(key) is int:
         document["id"] = str(key)
@@ -41,6 +42,11 @@ def _exactly(number: str) -> float:
     if not fits_double(number):
         raise ValueError(f"Cosmos DB would round {number}; map it to a String, or set allowDataTruncation")
     return float(number)
+
+
+def _whole(number: str) -> float:
+    """Cosmos DB keeps 64 bits of a whole number, and makes a double of any larger."""
+    return int(number) if -(2**63) <= int(number) < 2**63 else _exactly(number)
 
 
 def digest(value: Any) -> bytes:

@@ -191,7 +191,8 @@ class Org:
         how, key = job["operation"], job.get("externalIdFieldName", "Id")
         if len(values.get("LastName") or "") > 20:
             return "STRING_TOO_LONG:Last Name: data value too large:LastName --"
-        found = how != "insert" and self.db.execute(f"SELECT Id FROM Contact WHERE {key} = ?", [values[key]]).fetchone()
+        sql = f"SELECT Id FROM Contact WHERE {key} = ?"
+        found = how != "insert" and self.db.execute(sql, [values.get(key)]).fetchone()
         if found:
             values = {"IsDeleted": "true"} if how == "delete" else values
             changes = ", ".join(f"{name} = ?" for name in values)

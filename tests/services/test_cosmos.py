@@ -1,4 +1,7 @@
-"""Cosmos DB for NoSQL, through its SDK and `@vercel/cosmosdb-server`. A proxy in between adds the failures."""
+"""Cosmos DB for NoSQL, through its SDK and `@vercel/cosmosdb-server`. A proxy in between adds the failures.
+
+That server has no transactional batches, so the proxy imitates them.
+"""
 
 import json
 import ssl
@@ -16,6 +19,7 @@ from tests.servers import TOOLS, free_port, program, serving
 from tests.web.servers import HANG_UP, Answer, Server, self_signed
 
 KEY, DOCUMENTS = "a2V5IG9mIHRoZSB0ZXN0cw==", "POST /dbs/.*/docs/?"
+BATCH = "x-ms-cosmos-is-batch-request"
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +44,30 @@ class Container:
         server.on(".*", self.forward)
 
     def forward(self, seen):
+        if BATCH in seen.headers:
+            return self._batch(json.loads(seen.body), *json.loads(seen.headers["x-ms-documentdb-partitionkey"]))
         answer = self._direct.request(seen.method, seen.target, headers=dict(seen.headers), content=seen.body)
         headers = {
             name: text for name, text in answer.headers.items() if name.startswith(("x-ms", "etag", "content-t"))
         }
         return Answer(answer.status_code, answer.content, headers)
+
+    def _batch(self, operations, town):
+        """If one operation fails, none is applied."""
+        held, statuses = {key for key, place in self.held("id", "town") if place == town}, []
+        assert len(operations) <= 100
+        for each in operations:
+            kind, body = each["operationType"], each.get("resourceBody", {"id": each.get("id"), "town": town})
+            assert body["town"] == town
+            statuses.append({"Create": (200, 409), "Upsert": (200, 200)}.get(kind, (404, 200))[body["id"] in held])
+        if max(statuses) > 200:
+            return Answer(207, json.dumps([{"statusCode": 424 if each == 200 else each} for each in statuses]))
+        for each in operations:
+            if each["operationType"] == "Delete":
+                self.real.delete_item(each["id"], town)
+            else:
+                self.real.upsert_item(each["resourceBody"])
+        return Answer(200, json.dumps([{"statusCode": 200}] * len(operations)))
 
     def dataset(self, kind="CosmosDbSqlApiCollection"):
         service = self.lab.service("db", "CosmosDb", self.login, real=True)
@@ -132,6 +155,7 @@ def test_an_insert_never_replaces_and_an_upsert_keeps_the_last(container):
         ({"id": "1", "town": "a"}, "an earlier row has its id"),
         ({"id": "a/b"}, "its id must be"),
         ({"x": "y" * (2 << 20)}, "2 MB"),
+        ({"n": 10**20 + 1}, "would round"),
     ],
 )
 def test_a_bad_row_is_found_before_any_is_written(container, bad, message):
@@ -141,12 +165,20 @@ def test_a_bad_row_is_found_before_any_is_written(container, bad, message):
     assert container.load(documents, enableSkipIncompatibleRow=True).output("copy")["rowsSkipped"] == 1
 
 
+def test_documents_of_one_partition_share_a_request_unless_one_is_refused(server, container):
+    container.add({"id": "1", "town": "b"})
+    documents = [{"id": f"{n}", "town": "a"} for n in range(102)] + [{"id": key, "town": "b"} for key in "012"]
+    output = container.load(documents, enableSkipIncompatibleRow=True).output("copy")
+    assert (output["rowsCopied"], output["rowsSkipped"], len(container.held("id"))) == (104, 1, 105)
+    assert sorted(BATCH in seen.headers for seen in server.to(DOCUMENTS)) == [False] * 3 + [True] * 3
+
+
 def test_a_retry_doubles_nothing_though_rows_have_no_id(lab, server, container):
     def lose_the_answer(seen):
         container.forward(seen)
         return HANG_UP
 
-    server.on(DOCUMENTS, container.forward, lose_the_answer, container.forward)
+    server.on(DOCUMENTS, lose_the_answer, container.forward)
     documents = [{"town": "a"}, {"town": "a"}, {"town": "b"}, {"town": "c"}]
     failed = container.load(documents, {"maxConcurrentConnections": 1})
     assert failed.error("copy")

@@ -31,7 +31,8 @@ def org(server):
 
 
 def contacts(lab, org, kind="SalesforceV2", place=None, **login):
-    service = lab.service("crm", kind, {"environmentUrl": f"{org.server.url}/", **LOGINS[kind], **login}, real=True)
+    usual = LOGINS[kind.replace("ServiceCloud", "")]
+    service = lab.service("crm", kind, {"environmentUrl": f"{org.server.url}/", **usual, **login}, real=True)
     return lab.dataset("d", f"{kind}Object", service, place or {"objectApiName": "Contact"})
 
 
@@ -108,6 +109,15 @@ def test_queries(lab, org, source, expected):
     for name in ("Bo", "Cy", "Di"):
         org.add("Contact", LastName=name, IsDeleted=str(name == "Di").lower())
     assert look_up(lab, contacts(lab, org), **source).output("L")["value"] == expected
+
+
+@pytest.mark.parametrize("kind", ["SalesforceServiceCloud", "SalesforceServiceCloudV2"])
+def test_service_cloud_is_read_and_written(lab, org, kind):
+    org.add("Contact", LastName="Ada")
+    reading, writing = {"type": f"{kind}Source", "query": "SELECT LastName FROM Contact"}, {"type": f"{kind}Sink"}
+    dataset = contacts(lab, org, kind)
+    assert lab.run([copy(dataset, dataset, reading=reading, writing=writing)]).output("copy")["rowsCopied"] == 1
+    assert org.rows("LastName") == [("Ada",)] * 2
 
 
 def test_what_bulk_queries_cannot_read(lab, org):
@@ -189,6 +199,16 @@ def test_a_retry_inserts_only_what_is_missing(lab, org):
     assert [each["status"] for each in run.all("copy")] == ["Failed", "Succeeded"]
     assert run.output("copy")["rowsCopied"] == 5
     assert org.rows("LastName") == [("Ada",)] * 4 + [("Bo",)]
+
+
+def test_a_retried_upsert_by_id_adds_new_records_once(lab, org):
+    key = org.add("Contact", LastName="Ada")
+    writing = {"writeBehavior": "Upsert", "externalIdFieldName": "Id"}
+    failed = load(lab, org, f"Id,LastName\n{key},Eve\n,Bo\n,{'x' * 21}\n", writing)
+    assert "2 row(s) were written" in failed.error("copy")
+    lab.file("lake/in/a.csv", f"Id,LastName\n{key},Eve\n,Bo\n,Cy\n")
+    assert lab.rerun(failed, from_failure=True).output("copy")["rowsCopied"] == 3
+    assert sorted(org.rows("LastName")) == [("Bo",), ("Cy",), ("Eve",)]
 
 
 def test_a_refused_row_can_be_corrected_but_not_the_others(lab, org):

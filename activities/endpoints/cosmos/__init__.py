@@ -11,12 +11,8 @@ from shared.definitions.settings import Json, read
 from shared.errors import ActivityError
 
 
-def _is_real(dataset: Dataset) -> bool:
-    return dataset.service.entry.model is Account and not dataset.service.local
-
-
 def source(call: Call, dataset: Dataset, written: Json) -> Source:
-    if not _is_real(dataset):
+    if not dataset.service.is_real(Account):
         return objects.container_source(call, dataset, written)
     with driver_needed(dataset.service):
         from activities.endpoints.cosmos.reading import ContainerSource
@@ -26,7 +22,7 @@ def source(call: Call, dataset: Dataset, written: Json) -> Source:
 
 def sink(call: Call, dataset: Dataset, written: Json) -> Sink:
     settings = read(CosmosSink, call.resolver.reveal(written), "sink")
-    if not _is_real(dataset):
+    if not dataset.service.is_real(Account):
         keys = {"upsertSettings": {"keys": ["id"]}} if settings.write_behavior == "upsert" else {}
         return objects.sink(call, dataset, keys | written)
     with driver_needed(dataset.service):

@@ -1,18 +1,18 @@
-"""A container as a sink. Each document is a request of its own, and nothing can be undone.
+"""A container as a sink. Only documents with one partition key can share a request, and nothing can be undone.
 
 So every document is read and checked before the first is written, and has an id that a retry gives it again.
 """
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
 from azure.cosmos import ContainerProxy, DatabaseProxy, PartitionKey
-from azure.cosmos.exceptions import CosmosHttpResponseError, CosmosResourceNotFoundError
+from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosHttpResponseError, CosmosResourceNotFoundError
 from azure.cosmos.partition_key import NonePartitionKeyValue, NullPartitionKeyValue
 
 from activities.call import Call
@@ -22,6 +22,7 @@ from activities.endpoints.truncation import allows_truncation
 from shared.connections.resolver import Dataset
 from shared.cosmos.client import open_container, reason_of
 from shared.cosmos.documents import Document, at_path, digest, for_container, nested, without_system_properties
+from shared.counts import Counts
 from shared.dataflows.options import DocumentSink
 from shared.dataflows.plan import DELETE, INSERT, OPERATION, UPDATE, UPSERT
 from shared.definitions.cosmos import CosmosSink
@@ -30,7 +31,9 @@ from shared.formats.batches import closing_batches, in_parallel
 from shared.formats.documents import document_texts, is_documents
 from shared.spool import Spool
 
-_PAGE_ROWS, _PAGE_BYTES = 1000, 4 << 20
+_PAGE_ROWS, _PAGE_BYTES = 10_000, 4 << 20
+# Cosmos DB takes 100 operations in a batch, and gives it 5 seconds.
+_BATCH_ROWS, _BATCH_BYTES = 100, 256 << 10
 _CONNECTIONS = 8
 _BEGUN = "cosmos begun"
 _OF_ONE_DOCUMENT = (400, 409, 413)
@@ -39,22 +42,29 @@ _OF_ONE_DOCUMENT = (400, 409, 413)
 class _Change(NamedTuple):
     operation: int
     document: Document
-    key: bytes  # a digest of its id and partition key
+    partition: bytes  # its partition key, as JSON
+    size: int = 1
+
+    @property
+    def key(self) -> bytes:
+        return self.partition + str(self.document["id"]).encode()
+
+    def in_batch(self) -> tuple[str, tuple[Any, ...]]:
+        if self.operation == DELETE:
+            return "delete", (self.document["id"],)
+        if self.operation == UPDATE:
+            return "replace", (self.document["id"], self.document)
+        return "create" if self.operation == INSERT else "upsert", (self.document,)
 
 
-class _Counts:
-    """How often each key has come. They are kept in a temporary file, so that memory stays flat."""
-
-    def __init__(self) -> None:
-        self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE counts (key BLOB PRIMARY KEY, n INTEGER) WITHOUT ROWID")
-
-    def add(self, key: bytes) -> int:
-        sql = "INSERT INTO counts VALUES (?, 1) ON CONFLICT (key) DO UPDATE SET n = n + 1 RETURNING n"
-        return int(self._database.execute(sql, [key]).fetchall()[0][0])
-
-    def close(self) -> None:
-        self._database.close()
+def _requests(page: list[_Change]) -> Iterator[list[_Change]]:
+    """The changes that can share a transactional batch."""
+    by_partition: dict[bytes, list[_Change]] = {}
+    for change in page:
+        by_partition.setdefault(change.partition, []).append(change)
+    for changes in by_partition.values():
+        step = min(max(_BATCH_BYTES // max(change.size for change in changes), 1), _BATCH_ROWS)
+        yield from (changes[start : start + step] for start in range(0, len(changes), step))
 
 
 class ContainerSink:
@@ -103,7 +113,7 @@ class ContainerSink:
         default = UPSERT if self._settings.write_behavior == "upsert" else INSERT
         page: dict[bytes, _Change] = {}
         number = size = 0
-        with closing(_Counts()) as counts:
+        with closing(Counts()) as counts:
             for batch in batches:
                 has_marks = OPERATION in batch.schema.names
                 marks = batch[OPERATION].to_pylist() if has_marks else [default] * len(batch)
@@ -129,7 +139,7 @@ class ContainerSink:
                     self._bytes += len(text)
         yield list(page.values())
 
-    def _change(self, operation: int, text: str, separator: str, counts: _Counts) -> _Change:
+    def _change(self, operation: int, text: str, separator: str, counts: Counts) -> _Change:
         document = for_container(text, self._truncates)
         document = nested(document, separator) if separator else document
         if document.get("id") is None:
@@ -138,13 +148,13 @@ class ContainerSink:
             content = digest(document).hex()
             self._without_id += int(content, 16)
             document["id"] = str(UUID(bytes=digest([self._call.operation_id, content, counts.add(content.encode())])))
-        partition = [at_path(document, path) for path in self._paths]
+        partition = self._key_values(document)
         if any(value and isinstance(value, dict | list) for value in partition):
             raise ValueError("its partition key is an object or an array")
-        key = digest([document["id"], partition])
-        if operation == INSERT and counts.add(key) > 1:
+        change = _Change(operation, document, msgspec.json.encode(partition), len(text))
+        if operation == INSERT and counts.add(change.key) > 1:
             raise ValueError(f"an earlier row has its id, {document['id']}. To replace documents, upsert them")
-        return _Change(operation, document, key)
+        return change
 
     def _begin(self) -> None:
         mark, earlier = b"%x" % self._without_id, self._call.recall(_BEGUN, across_attempts=True)
@@ -167,15 +177,16 @@ class ContainerSink:
         """Deleting the container itself would lose its indexes, its throughput and its other settings."""
         with closing(Spool[list[_Change]]()) as pages:
             for documents in container.read_all_items(max_item_count=_PAGE_ROWS).by_page():
-                pages.add([_Change(DELETE, document, b"") for document in documents])
+                pages.add([_Change(DELETE, each, msgspec.json.encode(self._key_values(each))) for each in documents])
             for page in pages:
                 self._apply_all(container, page, None)
         self._rows = 0
 
     def _apply_all(self, container: ContainerProxy, page: list[_Change], skip: Skip) -> None:
         threads = min(self._settings.max_concurrent_connections or _CONNECTIONS, _CONNECTIONS)
-        with closing_batches(refusals := in_parallel(partial(self._apply, container), page, threads)):
-            for change, refusal in zip(page, refusals, strict=True):
+        requests = list(_requests(page))
+        with closing_batches(refusals := in_parallel(partial(self._apply_together, container), requests, threads)):
+            for change, refusal in zip(chain(*requests), chain.from_iterable(refusals), strict=True):
                 if refusal is None:
                     self._rows += 1
                 elif skip:
@@ -185,6 +196,21 @@ class ContainerSink:
                         f"Container '{self._name}' refused the document {change.document['id']}: {refusal} "
                         "The documents that were written stay, and a retry does not add them again."
                     )
+
+    def _apply_together(self, container: ContainerProxy, changes: list[_Change]) -> list[str | None]:
+        """A batch that is refused has changed nothing. Sending its documents singly then finds those at fault."""
+        if changes[1:]:
+            operations, partition = [change.in_batch() for change in changes], self._partition(changes[0].document)
+            try:
+                answers = container.execute_item_batch(operations, partition)
+            except CosmosBatchOperationError:
+                pass
+            except CosmosHttpResponseError as error:
+                if error.status_code not in _OF_ONE_DOCUMENT:
+                    raise
+            else:
+                return [None] * len(answers)
+        return [self._apply(container, change) for change in changes]
 
     def _apply(self, container: ContainerProxy, change: _Change) -> str | None:
         """Returns why the document was refused."""
@@ -213,8 +239,11 @@ class ContainerSink:
             return False
         return without_system_properties(dict(found)) == document
 
+    def _key_values(self, document: Document) -> list[Any]:
+        return [at_path(document, path) for path in self._paths]
+
     def _partition(self, document: Document) -> Any:
-        values = [at_path(document, path) for path in self._paths] or [{}]
+        values = self._key_values(document) or [{}]
         if values[1:]:
             return [None if value == {} else value for value in values]
         return NonePartitionKeyValue if values[0] == {} else NullPartitionKeyValue if values[0] is None else values[0]

@@ -1,26 +1,24 @@
 """Salesforce objects as sources and sinks. A stand-in, or an override to a database, has a table in their place."""
 
 import re
-from contextlib import closing
 
 from activities.call import Call
 from activities.endpoints import Batches, Sink, Skip, Source
 from activities.endpoints.database import objects
 from activities.endpoints.database.changes import spooled_by_operation
 from activities.endpoints.salesforce.loading import ObjectSink
+from activities.endpoints.web_source import WebSource
 from shared.connections.resolver import Dataset
 from shared.dataflows.options import TableSink
 from shared.definitions.databases.objects import ObjectDataset
 from shared.definitions.salesforce import Org, SalesforceSink, SalesforceSource
 from shared.definitions.settings import Json, read
 from shared.errors import ActivityError, CannotRunHere
-from shared.formats.types import interim_name
-from shared.http.messages import HttpError
 from shared.salesforce.reading import read_query, read_report
 from shared.salesforce.session import Session, open_session
 
 
-class ObjectSource:
+class ObjectSource(WebSource):
     def __init__(self, call: Call, dataset: Dataset, settings: SalesforceSource) -> None:
         self._call, self._dataset, self._settings = call, dataset, settings
         self._place = dataset.settings(ObjectDataset)
@@ -29,9 +27,6 @@ class ObjectSource:
         self._session: Session | None = None
         if not (self._query or re.fullmatch(r"\w+", self._place.table)):
             raise ActivityError(f"Dataset '{dataset.name}' needs an object's API name, or the source a query.")
-
-    def pieces(self) -> list[Json]:
-        return [{}]
 
     def table_name(self) -> str | None:
         return None if self._query else self._place.table
@@ -43,18 +38,9 @@ class ObjectSource:
     def bytes_read(self) -> int:
         return self._session.bytes_read if self._session else 0
 
-    def exists(self) -> bool:
-        try:
-            return bool(self.structure())
-        except HttpError as error:
-            if error.status != 404:
-                raise
-            return False
-
     def structure(self) -> list[Json]:
         self.limit(1)
-        with closing(self.read({})) as batches:  # type: ignore[type-var]
-            return [{"name": field.name, "type": interim_name(field)} for field in next(batches).schema]
+        return super().structure()
 
     def read(self, piece: Json, skip: Skip = None) -> Batches:
         settings = self._settings
@@ -67,12 +53,8 @@ class ObjectSource:
             yield from read_query(self._session, query, with_deleted, self._page_size, self._call.warn)
 
 
-def _is_real(dataset: Dataset) -> bool:
-    return issubclass(dataset.service.entry.model, Org) and not dataset.service.local
-
-
 def source(call: Call, dataset: Dataset, written: Json) -> Source:
-    if not _is_real(dataset):
+    if not dataset.service.is_real(Org):
         return objects.source(call, dataset, written)
     return ObjectSource(call, dataset, read(SalesforceSource, call.resolver.reveal(written), "source"))
 
@@ -80,7 +62,7 @@ def source(call: Call, dataset: Dataset, written: Json) -> Source:
 def sink(call: Call, dataset: Dataset, written: Json) -> Sink:
     settings = read(SalesforceSink, call.resolver.reveal(written), "sink")
     upserts = settings.write_behavior == "upsert"
-    if not _is_real(dataset):
+    if not dataset.service.is_real(Org):
         if upserts and settings.ignore_null_values:
             raise CannotRunHere("Only Salesforce itself can upsert with ignoreNullValues.")
         return objects.sink(call, dataset, {key: written[key] for key in written if key.lower() != "ignorenullvalues"})

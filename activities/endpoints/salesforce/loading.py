@@ -4,16 +4,17 @@ So every row is read and checked before the first is sent, and each job's id is 
 A retry asks those jobs which rows they inserted, and leaves these out.
 """
 
-from collections import Counter
 from contextlib import closing
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from activities.call import Call
 from activities.copy.incremental.copied_rows import hashes
 from activities.endpoints import Batches, Skip, Written
 from shared.connections.resolver import Dataset
+from shared.counts import Counts
 from shared.databases.writing import How
 from shared.definitions.databases.objects import ObjectDataset
 from shared.definitions.salesforce import SalesforceSink
@@ -55,13 +56,30 @@ class ObjectSink:
                 as_texts(chain([first], batches), fields, self._key, keeps_nulls, mapping, skip) if fields else ()
             ):
                 spool.add(texts)
-            earlier = [self._settled(session, each.decode()) for each in self._recalled()]
-            rows: Batches = iter(spool)
-            if earlier and self._how == "insert":
-                rows = self._not_yet_inserted(session, earlier, spool, list(fields.values()))
-            for count, content in uploads(rows, self._settings.write_batch_size or _JOB_ROWS, _JOB_BYTES):
-                self._load(session, count, content, skip)
+            written = list(fields.values())
+            if self._how == "upsert" and self._key == "Id" and written[1:]:
+                self._upsert_by_id(session, spool, written, skip)
+            else:
+                self._load_all(session, spool, written, skip)
         return Written(self._rows, self._bytes)
+
+    def _upsert_by_id(self, session: Session, spool: Spool[pa.RecordBatch], fields: list[Field], skip: Skip) -> None:
+        """A row without an Id makes a new record each time that it is sent, so it is inserted instead."""
+        with closing(Spool[pa.RecordBatch]()) as known, closing(Spool[pa.RecordBatch]()) as new:
+            for rows in spool:
+                known.add(rows.filter(pc.not_equal(rows["Id"], "")))
+                new.add(rows.filter(pc.equal(rows["Id"], "")).drop_columns(["Id"]))
+            self._load_all(session, known, fields, skip)
+            self._how, self._key, self._checkpoint = "insert", "", "salesforce without id "
+            self._load_all(session, new, [field for field in fields if field.name != "Id"], skip)
+
+    def _load_all(self, session: Session, spool: Spool[pa.RecordBatch], fields: list[Field], skip: Skip) -> None:
+        earlier = [self._settled(session, each.decode()) for each in self._recalled()]
+        rows: Batches = iter(spool)
+        if earlier and self._how == "insert":
+            rows = self._not_yet_inserted(session, earlier, spool, fields)
+        for count, content in uploads(rows, self._settings.write_batch_size or _JOB_ROWS, _JOB_BYTES):
+            self._load(session, count, content, skip)
 
     def _recalled(self) -> list[bytes]:
         return self._call.recall(self._checkpoint, across_attempts=True)
@@ -144,27 +162,22 @@ class ObjectSink:
     def _not_yet_inserted(
         self, session: Session, jobs: list[Job], spool: Spool[pa.RecordBatch], fields: list[Field]
     ) -> Batches:
-        names = [field.name for field in fields]
-        inserted = Counter[int]()
-        for job in jobs:
-            expected = inserted.total() + (job.number_records_processed or 0) - (job.number_records_failed or 0)
-            for rows in _results(session, job, "successfulResults") if expected > inserted.total() else ():
-                if not set(names) <= set(rows.schema.names):
-                    raise self._unknown("its rows had other columns")
-                inserted.update(hashes(comparable(rows, fields), names))
-            if inserted.total() != expected:
-                raise self._unknown(f"Salesforce does not list all the rows of its job {job.id}")
-        self._rows = inserted.total()
-        with closing(Spool[pa.RecordBatch]()) as remaining:
+        with closing(Counts()) as inserted, closing(Spool[pa.RecordBatch]()) as remaining:
+            for job in jobs:
+                expected = inserted.total + (job.number_records_processed or 0) - (job.number_records_failed or 0)
+                for rows in _results(session, job, "successfulResults") if expected > inserted.total else ():
+                    if not fields or not {field.name for field in fields} <= set(rows.schema.names):
+                        raise self._unknown("its rows had other columns")
+                    for key in _keys(rows, fields):
+                        inserted.add(key)
+                if inserted.total != expected:
+                    raise self._unknown(f"Salesforce does not list all the rows of its job {job.id}")
+            self._rows += inserted.total
             for rows in spool:
-                is_new = []
-                for row in hashes(comparable(rows, fields), names):
-                    is_new.append(not inserted[row])
-                    if inserted[row]:
-                        inserted[row] -= 1
+                is_new = [not inserted.take(key) for key in _keys(rows, fields)]
                 remaining.add(rows.filter(pa.array(is_new, pa.bool_())))
-            if inserted.total():
-                raise self._unknown(f"{inserted.total()} of its rows are no longer the same in the source")
+            if inserted.total:
+                raise self._unknown(f"{inserted.total} of its rows are no longer the same in the source")
             yield from remaining
 
     def _unknown(self, why: str) -> ActivityError:
@@ -172,6 +185,10 @@ class ObjectSink:
             f"An earlier try inserted rows into '{self._object}', and {why}. So it is not clear which are missing, "
             "and nothing more was written. Remove its rows and start a new run, or upsert by an external id."
         )
+
+
+def _keys(rows: pa.RecordBatch, fields: list[Field]) -> list[bytes]:
+    return [each.to_bytes(8) for each in hashes(comparable(rows, fields), [field.name for field in fields])]
 
 
 def _results(session: Session, job: Job, name: str) -> Batches:
