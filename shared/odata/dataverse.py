@@ -182,7 +182,10 @@ def _contents(answer: Response) -> tuple[bytes, _Paging]:
 
 def _batch(request: Request, text: bytes, fields: dict[str, pa.Field]) -> pa.RecordBatch:
     records = untyped(text, str(request))
-    records = records.rename_columns([name.replace("_x002e_", ".") for name in records.schema.names])
+    keys = [name.replace("_x002e_", ".") for name in records.schema.names]
+    # A lookup whose alias is its own name comes under that name.
+    lookups = {field.name: key for key, field in fields.items() if key not in keys}
+    records = records.rename_columns([lookups.get(key, key) for key in keys])
     for index, field in enumerate(records.schema):
         key, wanted = field.name, fields.get(field.name)
         if wanted is None and "." in key and "@" not in key:

@@ -35,7 +35,7 @@ def read_feed(fetch: Fetch, root: str, path: str, query: str, metadata: Metadata
     for request, records in _pages(fetch, url):
         found = _data_fields(request, records)
         fields = fields or _columns(metadata.fields(path.partition("?")[0]), options, found)
-        if late := [key for key in found if key not in fields and "select" not in options]:
+        if late := [key for key in found if key not in fields and "*" in _listed(options.get("select", "*"))]:
             raise ActivityError(
                 f"{request} gave the property '{late[0]}', which is in neither $metadata nor the first page. "
                 "List the columns in the query's $select."
@@ -121,10 +121,23 @@ def _data_fields(request: Request, records: pa.RecordBatch) -> dict[str, pa.Fiel
 def _columns(declared: list[pa.Field], options: dict[str, str], found: dict[str, pa.Field]) -> dict[str, pa.Field]:
     """Those that the query selects or the type declares, then any others on the first page."""
     known = {field.name: field for field in declared}
-    selected = [re.split(r"[/(]", name)[0].strip() for name in options.get("select", "*").split(",")]
+    selected = _listed(options.get("select", "*"))
     if "*" in selected:
         selected = [] if "apply" in options and found else list(known)
-    return {name: known.get(name) or _guessed(name, found.get(name)) for name in (*selected, *found)}
+    expanded = [name for name in _listed(options.get("expand", "")) if name.isidentifier() and not found]
+    return {name: known.get(name) or _guessed(name, found.get(name)) for name in (*selected, *found, *expanded)}
+
+
+def _listed(option: str) -> list[str]:
+    """The properties that a `$select` or an `$expand` names, without their own options and parts."""
+    names, depth = [""], 0
+    for piece in re.findall(r"'[^']*'|.", option):
+        depth += (piece == "(") - (piece == ")")
+        if not depth and piece == ",":
+            names.append("")
+        elif not depth and piece != ")":
+            names[-1] += piece
+    return [name.partition("/")[0].strip() for name in names]
 
 
 def _guessed(name: str, found: pa.Field | None) -> pa.Field:

@@ -84,6 +84,14 @@ def test_an_aggregate_has_no_key(lab, server):
     assert look_up(lab, accounts(lab, server, {"value": [{"n": 5}]}), query).output("L")["value"] == [{"n": 5}]
 
 
+@pytest.mark.parametrize("key", ["ownerid", "_ownerid_value"])
+def test_a_lookup_column_whose_alias_is_its_own_name(lab, server, key):
+    owner = '<attribute name="ownerid" groupby="true" alias="ownerid"/>'
+    query = f'<fetch aggregate="true"><entity name="account">{owner}</entity></fetch>'
+    run = look_up(lab, accounts(lab, server, {"value": [{key: IDS[1]}]}), query)
+    assert run.output("L")["value"] == [{"ownerid": IDS[1]}]
+
+
 @pytest.mark.parametrize(
     ("answer", "query", "message"),
     [

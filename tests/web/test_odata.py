@@ -95,6 +95,13 @@ def test_a_bad_answer_fails_the_copy_and_leaves_no_file(lab, server, answers, me
     assert tree(lab, "out") == {}
 
 
+def test_an_empty_first_page_hides_no_column(lab, server):
+    pages = {"value": [], "@odata.nextLink": "Items?p=2"}, {"value": [{"id": 1, "parts": [{"n": 2}]}]}
+    run = look_up(lab, items(lab, server, *pages), "$select=id&$expand=parts($select=n,m)")
+    assert run.output("L")["value"] == [{"id": 1, "parts": '[{"n":2}]'}]
+    assert "the property 'parts'" in look_up(lab, items(lab, server, *pages), "$select=*").error("L")
+
+
 def test_a_lookup_of_the_first_row_stops_paging(lab, server):
     run = lab.run([activity("L", "Lookup", {"dataset": items(lab, server, LOOP)})])
     assert run.output("L")["firstRow"] == {"id": 1, "v": None}
