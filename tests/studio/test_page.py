@@ -15,6 +15,7 @@ from azure.mgmt.datafactory import models
 from playwright.sync_api import expect, sync_playwright
 
 from tests.copy.builders import csv as text_file
+from tests.dataflows import test_power_query as power_query
 from tests.deployments import KEY, served
 from tests.harness import activity, reference
 from tests.monitor.conftest import QUIET
@@ -314,3 +315,26 @@ def test_a_debug_run_and_a_preview_get_exactly_the_values_that_are_meant(page, l
     page.get_by_role("button", name="Preview").click()
     page.get_by_role("button", name="Show s@rest").click()
     expect(page.get_by_role("region", name="Rows").locator("td")).to_have_text(["2", "3"])
+
+
+def test_a_power_query_flow_is_previewed_and_saved_whole(page, lab):
+    (lab.factory / "pipeline").mkdir()
+    lab.file("lake/data/Boats/a.csv", power_query.BOATS)
+    lab.file("lake/data/Ports/a.csv", power_query.PORTS)
+    power_query.add_flow(lab, power_query.BY_TOWN)
+    power_query.add_pipeline(lab, queries=[{"queryName": "UserQuery", "dataflowSinks": [power_query.sink(lab)]}])
+    flow, [step] = saved(lab, "dataflow/flow")["properties"], saved(lab, "pipeline/main")["properties"]["activities"]
+    page.get_by_role("link", name="flow", exact=True).click()
+    expect(page.get_by_text("A Power Query flow has no canvas")).to_be_visible()
+    page.get_by_role("button", name="Preview").click()
+    expect(page.get_by_role("region", name="Rows").locator("td")).to_have_text(["Oban", "12", "Leith", "9"])
+    page.get_by_label("Description").fill("Boats by town")
+    Keyboard(page).save()
+    assert saved(lab, "dataflow/flow")["properties"] == flow | {"description": "Boats by town"}
+    page.get_by_role("link", name="main", exact=True).click()
+    box(page, "Flow").click()
+    page.get_by_label("Activity name").fill("Sum")
+    page.keyboard.press("Tab")
+    expect(box(page, "Sum")).to_be_visible()
+    Keyboard(page).save()
+    assert saved(lab, "pipeline/main")["properties"]["activities"] == [step | {"name": "Sum"}]

@@ -32,7 +32,8 @@ function declaredBy({ kind, properties, flow }) {
 export async function preview(draft, asks, stream = draft.preview?.at) {
   await draft.pending;
   const step = draft.kind === "dataflow" ? (stepOf(draft, draft.selected) ?? draft.flow?.steps?.at(-1)) : undefined;
-  if (draft.kind === "dataflow" && !step) throw new Error("Add a source first.");
+  // Without a canvas, as for Power Query, the server chooses the last step.
+  if (draft.kind === "dataflow" && !step && !draft.flow?.error) throw new Error("Add a source first.");
   const streams = step?.outputs.map((output) => `${step.name}@${output}`) ?? [];
   const at = streams.find((each) => each === stream) ?? streams[0] ?? step?.name;
   async function read() {
