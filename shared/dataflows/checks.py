@@ -13,6 +13,7 @@ from shared.dataflows.options import (
     FILE_FORMATS,
     MARKS,
     OPTION_MODELS,
+    SAAS_STORES,
     SIGNATURES,
     Inline,
     with_copy_settings,
@@ -58,6 +59,8 @@ def storage_kind(step: FlowStep, factory: Factory) -> str:
         raise FlowError("it has neither a dataset nor a linked service.")
     if is_document:
         return "documents"
+    if store in SAAS_STORES and step.kind == "source":
+        return "saas"
     if written in ("delta", "rest"):
         return str(written)
     if written in FILE_FORMATS and (step.kind == "source" or written not in ("excel", "xml")):

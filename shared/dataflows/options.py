@@ -266,6 +266,43 @@ class DocumentSource(TableSource):
     enable_change_feed: Off = "false"
 
 
+# The connectors that only data flows have. Their scripts say `format: 'rest'`.
+SAAS_STORES = (
+    "appfigures", "asana", "dataworld", "googlesheets", "quickbase", "smartsheet", "teamdesk", "twilio", "zendesk",
+)  # fmt: skip
+
+
+class SaasSource(TableSource):
+    """Of one of the SAAS_STORES. It reads a table of the stand-in, named for what the options choose."""
+
+    accepted = ("workspaceId", "owner")  # type: ignore[assignment]
+    format: Literal["rest"] = "rest"  # type: ignore[assignment]
+    entity_id: str = ""
+    entity_type: str = ""
+    dataset_id: str = ""
+    table_id: str = ""
+    table: str = ""
+    view: str = ""
+    report: str = ""
+    spread_sheet_id: str = ""
+    sheet_name: str = ""
+    start_cell: str = ""
+    end_cell: str = ""
+    resource: str = ""
+    sender: str = field(default="", name="from")
+    to: str = ""
+
+    def __post_init__(self) -> None:
+        """Puts the name in `schemaName` and `tableName`."""
+        cells = f"!{self.start_cell}:{self.end_cell}" * bool(self.start_cell or self.end_cell)
+        numbers = f" from {self.sender}" * bool(self.sender) + f" to {self.to}" * bool(self.to)
+        widest_first = (
+            self.entity_type, self.entity_id, self.entity, self.dataset_id, self.table_id, self.table,
+            self.view or self.report, self.spread_sheet_id, self.sheet_name + cells, self.resource + numbers,
+        )  # fmt: skip
+        *_, self.schema_name, self.table_name = "", "", *filter(None, widest_first)
+
+
 class DocumentSink(TableSink):
     accepted = ("totalWriteThroughputBudget",)  # type: ignore[assignment]  # writing slows down when it is throttled
     format: Literal["document"] = "document"  # type: ignore[assignment]
@@ -360,6 +397,7 @@ OPTION_MODELS: dict[str, tuple[type[Settings], type[Settings]]] = {
     "files": (FileSource, FileSink),
     "database": (TableSource, TableSink),
     "documents": (DocumentSource, DocumentSink),
+    "saas": (SaasSource, Settings),
     "delta": (DeltaSource, DeltaSink),
     "workspace": (WorkspaceSource, WorkspaceSink),
     "rest": (RestSource, RestSink),

@@ -5,6 +5,7 @@ from azure.mgmt.datafactory import models
 
 from shared.definitions import catalog
 from tests.copy.builders import copy, csv, lines, tree
+from tests.dataflows.flows import PARQUET, rows, run_flow
 from tests.harness import activity, cli
 
 PEOPLE = "INSERT INTO {} VALUES (1, 'Ada', '2024-01-31 10:00:00'), (2, NULL, '2024-02-01 10:00:00'), (3, 'Bo', {})"
@@ -122,3 +123,27 @@ def test_every_data_connector_of_microsofts_schema_has_a_stand_in():
     not_data = {"AzureDataLakeAnalytics", "AzureML", "HDInsightOnDemand", "CustomDataSource"}
     assert lacking(models.LinkedService, catalog.connector) == not_data
     assert lacking(models.Dataset, catalog.dataset_type) == {"CustomDataset", "Iceberg"}
+
+
+# The options are those of the examples on Microsoft's page for each connector.
+SAAS_SOURCES = [
+    ("AppFigures", "entityType: 'products'", "products"),
+    ("Asana", "workspaceId: '98', entityId: '12', entityType: 'teams'", 'teams."12"'),
+    ("Dataworld", "owner: 'o', datasetId: 'd', tableId: 'Mine'", "d.Mine"),
+    ("GoogleSheets", "spreadSheetId: 's', startCell: 'A2', endCell: 'F10', sheetName: 'One'", 's."One!A2:F10"'),
+    ("Quickbase", "table: 't', report: 'r'", "t.r"),
+    ("Smartsheet", "entityId: '41', entityType: 'sheets'", 'sheets."41"'),
+    ("TeamDesk", "table: 't', view: 'v'", "t.v"),
+    ("Twilio", "resource: 'Messages', from: '+1775'", '"Messages from +1775"'),
+    ("Zendesk", "entity: 'tickets'", "tickets"),
+]
+
+
+@pytest.mark.parametrize(("service", "options", "table"), SAAS_SOURCES, ids=[each[0] for each in SAAS_SOURCES])
+def test_an_inline_saas_source_of_a_data_flow_reads_a_table(lab, service, options, table):
+    lab.file("far.sql", set_up(table))
+    script = f"""source(output(name as string), store: '{service.lower()}', format: 'rest', {options}) ~> s
+    s sink({PARQUET}, folderPath: 'out') ~> out"""
+    run_flow(lab, script, s={"linkedService": lab.service("far", service)}).output("Flow")
+    assert rows(lab, "out") == [{"name": "Ada"}, {"name": None}, {"name": "Bo"}]
+    assert cli("validate", lab.factory).code == 1
