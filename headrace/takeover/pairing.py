@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Pairing(NamedTuple):
 class _Candidate(NamedTuple):
     path: Path
     name: str
-    objects: dict[str, set[str]]  # each with the objects that its file names
+    objects: set[str]
     others: set[Path]  # the projects that it refers to
 
 
@@ -157,16 +158,14 @@ def _project_at(path: Path) -> Path:
     raise UsageError(f"{path} is not a .sqlproj, a .dacpac, a .sql file or a folder that holds one.")
 
 
-def _objects_in(sql: str) -> dict[str, set[str]]:
-    return dict.fromkeys(map(key_of, _CREATED.findall(sql)), keys_in(sql))
+def _objects_in(sql: str) -> set[str]:
+    return set(map(key_of, _CREATED.findall(sql)))
 
 
 def _candidate(project: Project, alone: bool = False) -> _Candidate:
     """Unless `alone`, with the objects of the projects that are parts of the same database."""
     parts = [project] if alone else project.same_database()
-    objects = {
-        key: named for part in parts for script in part.scripts for key, named in _objects_in(script.text).items()
-    }
+    objects = {key for part in parts for script in part.scripts for key in _objects_in(script.text)}
     return _Candidate(project.path, project.name, objects, {each.path for each in project.walk()} - {project.path})
 
 
@@ -175,7 +174,7 @@ def _best(service: Resource, keys: set[str], declared: list[_Candidate], loose: 
 
     def rank(each: _Candidate) -> tuple[int, bool, bool, int]:
         is_named = each.name.lower() in words or (len(each.name) > 2 and each.name.lower() in service.name.lower())
-        return len(keys & each.objects.keys()), is_named, each.path.suffix.lower() == ".sqlproj", -len(each.objects)
+        return len(keys & each.objects), is_named, each.path.suffix.lower() == ".sqlproj", -len(each.objects)
 
     best = max(declared, key=rank, default=None)
     count, is_named = rank(best)[:2] if best else (0, False)
@@ -192,12 +191,11 @@ class _LooseFiles:
         self._repository = repository
         self._projects = {file.parent for file in files if file.suffix.lower() == ".sqlproj"}
         self._defines: dict[Path, set[str]] = {}
-        self._names: dict[Path, set[str]] = {}
+        self._names = cache(lambda file: keys_in(sqlcmd.read(file)))  # slow, and seldom needed for all
         for file in files:
             if file.suffix.lower() == ".sql" and self._projects.isdisjoint(file.parents):
                 with suppress(ScriptError):
-                    sql = sqlcmd.read(file)
-                    self._defines[file], self._names[file] = set(map(key_of, _CREATED.findall(sql))), keys_in(sql)
+                    self._defines[file] = _objects_in(sqlcmd.read(file))
 
     def top(self) -> list[Path]:
         folders = [file.parent for file, keys in self._defines.items() if keys]
@@ -217,11 +215,14 @@ class _LooseFiles:
         for wider in folder.parents:
             inside = {file for file in self._defines if file.is_relative_to(folder)}
             added = {file for file in self._defines if file.is_relative_to(wider)} - inside
-            had, named = (set[str]().union(*(table[file] for file in inside)) for table in (self._defines, self._names))
+            had = {key for file in inside for key in self._defines[file]}
             gains = {key for file in added for key in self._defines[file]}
             if not wider.is_relative_to(self._repository) or len(gains & had) > len(had) / 2:
                 break  # another copy of the same database
-            if (gains - had) & named or any(self._names[file] & had for file in added):
+            new = gains - had
+            if any(self._names(file) & had for file in added) or (
+                new and any(self._names(file) & new for file in inside)
+            ):
                 folder = wider
             elif added:
                 break

@@ -86,6 +86,7 @@ if exists (select * from information_schema.tables where table_name = N'ITEMS' a
 if object_id('dbo.nope', 'U') is not null drop table dbo.nope; if object_id(N'[dbo].[items]') is not null select 'yes'  =>  'yes'
 select count(*) from sys.objects where object_id = object_id(N'[dbo].[items]') and type in (N'U')  =>  1
 select column_name, data_type, character_maximum_length from information_schema.columns where table_name = 'items' and ordinal_position = 2  =>  'name', 'varchar', 10
+select column_name, ordinal_position, (select column_id from sys.columns where name = N'Name' and object_id = object_id('ITEMS')) from information_schema.columns where table_name = 'items' and column_name = 'NAME'  =>  'name', 2, 2
 if not exists (select * from sys.schemas where name = 'stg') begin exec('create schema stg') end create table stg.t (a int) select count(*) from stg.t  =>  0
 create table #t (id int identity(10,5) primary key, a varchar(3) not null default 'x') insert #t default values insert into #t values ('b'), (default) select id, a, scope_identity() from #t order by id  =>  10, 'x', 20; 15, 'b', 20; 20, 'x', 20
 create table #t (a varchar(3)) insert #t values ('abcd')  =>  error: truncated

@@ -231,3 +231,33 @@ def test_lines_that_end_in_a_carriage_return(repository):
     assert repository.rows("SELECT id FROM t") == [(2,)]
     repository.write({"db/post.sql": post + "\n"})
     assert "line ending" in repository.init("--rebuild")["databases"][0]["gaps"][0]["message"]
+
+
+def test_a_loop_that_waits_for_missing_rows_is_a_gap_and_other_loops_finish(repository):
+    pick = """CREATE PROC pick AS DECLARE @id int
+    WHILE @id IS NULL BEGIN TRY SELECT TOP 1 @id = id FROM t ORDER BY NEWID() END TRY BEGIN CATCH END CATCH"""
+    post = """EXEC pick
+    DECLARE @i int = 0 WHILE @i < 12 SET @i += 1
+    WHILE (SELECT COUNT(*) FROM t) < @i INSERT t VALUES (1)
+    DECLARE c CURSOR FOR SELECT id FROM t OPEN c FETCH c INTO @i WHILE @@FETCH_STATUS = 0 FETCH c INTO @i
+    EXEC pick"""
+    project = sqlproj('<PostDeploy Include="post.sql"/>')
+    repository.write(
+        {"db/db.sqlproj": project, "db/t.sql": "CREATE TABLE t (id int)", "db/pick.sql": pick, "db/post.sql": post}
+    )
+    database = repository.load("db")
+    assert places(database) == [("db/post.sql", 1)]
+    assert "a WHILE that goes round and changes nothing" in database["gaps"][0]["message"]
+    assert repository.rows("SELECT COUNT(*) AS n FROM t") == [(12,)]
+
+
+def test_a_script_waits_for_a_column_that_a_later_one_adds(repository):
+    repository.write(
+        {
+            "sql/1.sql": "INSERT t (a, b) VALUES (1, 2)",
+            "sql/2.sql": "INSERT u VALUES (0)\nCREATE TABLE t (a int)\nEXEC('ALTER TABLE t ADD b int')",
+            "sql/3.sql": "CREATE TABLE u (n int)",
+        }
+    )
+    assert repository.load("sql")["gaps"] == []
+    assert repository.rows("SELECT a, b, n FROM t, u") == [(1, 2, 0)]

@@ -32,6 +32,7 @@ class Connection:
         self.interrupted = interrupted
         self.depth = 0
         self.doomed = False
+        self.writes = 0  # how many have begun
         self.began = datetime.now(UTC)  # the latest transaction
         self._version = self._version_at_begin = file.version
         self._known = {False: file.known.pop(self._version, {}), True: {}}  # by whether it is of temporary tables
@@ -107,6 +108,7 @@ class Connection:
         """Runs the block in a transaction. A `private` one changes only temporary tables, and needs no write lock."""
         if self.doomed:
             raise DatabaseError("An error has undone the current transaction. Roll it back before writing again.")
+        self.writes += 1
         self.begin(private)
         try:
             yield
@@ -177,8 +179,9 @@ class Connection:
     def _doom(self) -> None:
         if self.depth and not self.doomed:
             self.doomed = True
-            for known in self._known.values():
-                known.clear()
+            self._known[True].clear()
+            if self._has_defined:
+                self._known[False].clear()
             with suppress(duckdb.Error):  # a failed COMMIT has rolled back already
                 self._cursor.execute("ROLLBACK")
 

@@ -24,6 +24,11 @@ class SetUpFailed(DatabaseError, CannotRunHere):
     """The stand-in could not be made."""
 
 
+class EndlessLoop(Unsupported):
+    def __init__(self) -> None:
+        super().__init__("a WHILE that goes round and changes nothing. It may be looking for rows that were not loaded")
+
+
 class Interrupted(DatabaseError):
     def __init__(self) -> None:
         super().__init__("The statement was interrupted.")

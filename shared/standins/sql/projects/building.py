@@ -11,7 +11,7 @@ from shared.databases.model import DatabaseError, Table
 from shared.duck import quote
 from shared.standins.sql import routines
 from shared.standins.sql.connection import Connection
-from shared.standins.sql.errors import Interrupted, Unsupported
+from shared.standins.sql.errors import EndlessLoop, Interrupted, Unsupported
 from shared.standins.sql.projects import steps
 from shared.standins.sql.projects.compiling import compiler
 from shared.standins.sql.projects.reading import Project
@@ -32,6 +32,9 @@ _DISPENSABLE = re.compile(
 )
 _CHANGES = re.compile(r"\b(INSERT|UPDATE|DELETE|MERGE|INTO|EXEC|EXECUTE|CREATE|ALTER|DROP|TRUNCATE)\b|@")
 _TRANSACTIONS = frozenset(("TRY", "TRAN", "TRANSACTION", "COMMIT", "ROLLBACK"))
+# A build has no timeout and no other writer, so a loop that changes nothing ends only by a lucky random draw. Once one
+# has proved endless, the script's later loops get fewer rounds.
+_IDLE_ROUNDS, _IDLE_ROUNDS_AFTER_ONE = 200, 10
 
 
 class _Queue:
@@ -40,6 +43,9 @@ class _Queue:
     def __init__(self, found: Iterable[Step], session: Session) -> None:
         self.steps = deque(found)
         self.session = session
+        session.idle_rounds = _IDLE_ROUNDS
+        # While it waits, the words of the names that matter to its step. Empty if any change may help.
+        self.waits_for: set[str] | None = None
         self._frame: tuple[TokenReader, Frame] | None = None
 
     def frame(self, step: Step) -> Frame:
@@ -62,6 +68,8 @@ class Builder:
         self._begun: set[Path] = set()
         self._deployed: set[Path] = set()
         self._awaited: Counter[str] = Counter()  # the bare names that steps which have yet to run define
+        self._name_words: dict[str, frozenset[str]] = {}
+        self._waiting: list[_Queue] = []
 
     def deploy(self, project: Project) -> None:
         """A database that it refers to joins it in the stand-in, unless the two have objects of the same name."""
@@ -130,11 +138,14 @@ class Builder:
         self._awaited = Counter(
             each.name.name.lower() for script in scripts for step in script for each in step.defines
         )
+        self._name_words = {name: frozenset(_words(name)) for name in self._awaited}
+        self._waiting = []
         may_wait = len(waiting) > 1
         while waiting:
             left = sum(len(queue.steps) for queue in waiting)
             for queue in waiting:
-                self._advance(queue, waiting, may_wait)
+                if queue.waits_for is None:
+                    self._advance(queue, waiting, may_wait)
             waiting = [queue for queue in waiting if queue.steps]
             if waiting and left == sum(len(queue.steps) for queue in waiting):
                 self._attempt(waiting[0], waiting, may_wait=False)
@@ -156,13 +167,27 @@ class Builder:
             queues += (_Queue([part], queue.session) for part in parts[1:])
         can_undo = may_wait and not self.connection.depth and _TRANSACTIONS.isdisjoint(t.word for t in step.tokens)
         error = self._execute(step, queue, can_undo)
-        if error and can_undo and self._may_pass_later(step, error):
+        queue.waits_for = self._wait_for(step, error) if error and can_undo else None
+        if queue.waits_for is not None:
+            self._waiting.append(queue)
             return False
+        self._wake(step)
         if queue.steps and queue.steps[0] is step:
             queue.steps.popleft()
         self._awaited.subtract(each.name.name.lower() for each in step.defines)
         self._record(step, error)
         return True
+
+    def _wake(self, done: Step) -> None:
+        """Lets those try again whom the step may have helped. For all to try after each step would be quadratic."""
+        if not self._waiting:
+            return
+        words = _words(done.defines[0].name.name if done.is_routine else done.words)
+        calls = not words.isdisjoint(("exec", "execute"))
+        for queue in self._waiting:
+            if calls or not queue.waits_for or not queue.waits_for.isdisjoint(words):
+                queue.waits_for = None
+        self._waiting = [queue for queue in self._waiting if queue.waits_for]
 
     def _with_keys_last(self, step: Step) -> list[Step]:
         """Tables may refer to each other in a circle, and one that is missing must not keep out its children."""
@@ -189,23 +214,26 @@ class Builder:
         except RecursionError:
             return DatabaseError("The SQL is nested too deeply.")
         except DatabaseError as error:
+            if isinstance(error, EndlessLoop):
+                session.idle_rounds = _IDLE_ROUNDS_AFTER_ONE
             if self.connection.doomed:
                 self.connection.end(commit=False)
             return error
         return session.pending
 
-    def _may_pass_later(self, step: Step, error: DatabaseError) -> bool:
+    def _wait_for(self, step: Step, error: DatabaseError) -> set[str] | None:
+        """None if no later step can make this one pass."""
         if isinstance(step.run, DatabaseError) or step.tokens[0].word == "DROP":
-            return False
+            return None
+        if "FOREIGN KEY" in str(error).upper() and not isinstance(error, Unsupported):
+            return set()
         own = {each.name.name.lower() for each in step.defines}
-        said = set(
-            re.findall(r"\w+", re.split(r" Did you mean| The stand-in is made| If the SQL is", str(error))[0].lower())
-        )
-        is_awaited = any(
-            count > 0 and name not in own and said.issuperset(re.findall(r"\w+", name))
-            for name, count in self._awaited.items()
-        )
-        return is_awaited or ("FOREIGN KEY" in str(error).upper() and not isinstance(error, Unsupported))
+        said = _words(re.split(r" Did you mean| The stand-in is made| If the SQL is", str(error))[0])
+        named = (name for name, words in self._name_words.items() if words <= said)
+        if not any(self._awaited[name] > 0 and name not in own for name in named):
+            return None
+        said |= _words(step.words)
+        return {word for words in self._name_words.values() if words <= said for word in words}
 
     def _record(self, step: Step, error: DatabaseError | None) -> None:
         keys = [each.key for each in step.defines if each.kind != "SCHEMA" and not each.name.name.startswith("#")]
@@ -234,6 +262,10 @@ class Builder:
 def reason(error: DatabaseError) -> str:
     """An error without the advice that suits only a run."""
     return re.split(r" (?:If the SQL is right,|The stand-in is made from|Define it in the set-up)", str(error))[0]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
 
 
 def _keys_of(project: Project) -> set[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from shared.databases.model import DatabaseError, Table
@@ -48,7 +49,7 @@ class Step:
     defines: list[Definition]
     script: Script
 
-    @property
+    @cached_property
     def words(self) -> str:
         return " ".join(token.word for token in self.tokens)
 
@@ -161,7 +162,9 @@ def skip_statement(reader: TokenReader) -> None:
 
 
 def _definitions(tokens: list[Token]) -> list[Definition]:
-    reader, found = TokenReader(tokens), []
+    reader, found = TokenReader(tokens), list[Definition]()
+    if reader.peek() != "ALTER" and all(token.word != "CREATE" for token in tokens):
+        return found
     while reader.peek():
         verb = reader.next().upper()
         if verb == "CREATE" or (verb == "ALTER" and reader.position == 1 and reader.peek() in ("PROC", *ROUTINES)):
@@ -181,9 +184,12 @@ def _is_passed_over(step: Step) -> bool:
     if step.defines:
         return False
     words = step.words
+    if step.tokens[0].word in ("CREATE", "ALTER", "DROP", "GRANT", "DENY", "REVOKE"):
+        return bool(_PASSED_OVER.match(words))
+    if _WORK.match(words):
+        return False
     rest, count = _PASSED_OVER.subn("", words)
-    is_plain = step.tokens[0].word in ("CREATE", "ALTER", "DROP", "GRANT", "DENY", "REVOKE")
-    return bool(count and (_PASSED_OVER.match(words) if is_plain else not _WORK.search(rest)))
+    return bool(count and not _WORK.search(rest))
 
 
 def without_foreign_keys(step: Step, wanted: set[str]) -> list[Step]:

@@ -11,7 +11,7 @@ from shared.databases.model import DatabaseError, Table
 from shared.standins.sql import routines
 from shared.standins.sql.errors import Unsupported
 from shared.standins.sql.tsql import constraints, ddl, numbering, row_changes, table_syntax, tables, temporal, triggers
-from shared.standins.sql.tsql.conversions import constant
+from shared.standins.sql.tsql.conversions import assign, constant
 from shared.standins.sql.tsql.scope import Scope, table_source
 from shared.standins.sql.tsql.session import CompiledStatement, Frame, SqlServerError
 from shared.standins.sql.tsql.tables import Constraint, Layout, Trigger
@@ -95,8 +95,7 @@ def rename_statement(reader: TokenReader) -> CompiledStatement:
 
 def altering(name: Table, edit: Callable[[Frame, Layout], None], fills: bool = False) -> CompiledStatement:
     def run(frame: Frame) -> None:
-        layout = frame.table(name)
-        before = deepcopy(layout)
+        before, layout = frame.table(name), frame.table(name)  # two copies
         edit(frame, layout)
         ddl.complete(frame, layout)
         if layout.columns != before.columns:
@@ -183,9 +182,7 @@ def _replace_table(frame: Frame, before: Layout, layout: Layout) -> None:
 def _rebuild(frame: Frame, before: Layout, layout: Layout, fills: bool) -> None:
     """Copies the rows into the altered table. A new nullable column gets its default only WITH VALUES (`fills`)."""
     connection, old = frame.connection, table_source("", before, "old")
-    types = {column.name: column.type for column in before.columns}
-    converts = any(types.get(column.name, column.type) != column.type for column in layout.columns)
-    if converts or connection.rows(f"SELECT 1 FROM {before.sql} LIMIT 1"):  # some types clash even with no rows
+    if connection.rows(f"SELECT 1 FROM {before.sql} LIMIT 1"):
         connection.rows(f'CREATE TEMPORARY TABLE "$old" AS FROM {before.sql}')
         ddl.make(frame, layout, replacing=True)
         values = {column.name: constant(None) for column in layout.columns if column.nullable and not fills}
@@ -194,7 +191,12 @@ def _rebuild(frame: Frame, before: Layout, layout: Layout, fills: bool) -> None:
         row_changes.insert(row_changes.Change(layout, Scope(frame), 'FROM "$old" old', [branch]), verified=False)
         connection.rows('DROP TABLE "$old"')
     else:
-        ddl.make(frame, layout, replacing=True)
+        kinds = {column.name: column.type for column in layout.columns}
+        for name, value in old.columns:
+            if kinds.get(name, value.type) != value.type:  # some types clash even with no rows
+                connection.rows(f"SELECT {assign(value, kinds[name], name).sql} FROM {before.sql} old")
+        if ddl.stored_columns(layout) != ddl.stored_columns(before):
+            ddl.make(frame, layout, replacing=True)
     if layout.history and before.history:
         earlier, history = frame.table(layout.history), frame.table(layout.history)
         history.columns = temporal.history_columns(layout)

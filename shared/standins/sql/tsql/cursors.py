@@ -51,6 +51,7 @@ def fetch(reader: TokenReader) -> CompiledStatement:
             raise DatabaseError(f"The cursor '{name}' is not open.")
         row = next(rows, None)
         frame.session.fetch_status = 0 if row else -1
+        frame.session.fetches += 1
         if row and len(row) != len(variables):
             raise DatabaseError("FETCH needs a variable for each column of its cursor.")
         for variable, value in zip(variables, row or (), strict=False):

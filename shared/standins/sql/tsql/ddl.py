@@ -101,7 +101,7 @@ def drop_statement(reader: TokenReader) -> CompiledStatement:
                     connection.rows(f"DROP SCHEMA {'IF EXISTS' * lenient} {CATALOG}.{quote(name.name)}")
                 elif kind == "TABLE" and (layout := frame.find(name)):
                     check_free_to_empty(frame, layout, "drop")
-                    connection.rows(f"DROP TABLE {layout.sql}")
+                    tables.drop(connection, layout)
                     properties.forget(frame, Table(layout.name, layout.schema))
                     for trigger in layout.triggers:
                         routines.drop(connection, Table(trigger.name, layout.schema), "TRIGGER")
@@ -138,11 +138,13 @@ def writing(work: Callable[[Frame], object], private: bool = False) -> CompiledS
     return run
 
 
+def stored_columns(layout: Layout) -> str:
+    """As DuckDB declares them."""
+    return ", ".join(f"{each.sql} {each.type.stored}{'' if each.nullable else ' NOT NULL'}" for each in layout.columns)
+
+
 def make(frame: Frame, layout: Layout, replacing: bool = False) -> None:
-    columns = ", ".join(
-        f"{each.sql} {each.type.stored}{'' if each.nullable else ' NOT NULL'}" for each in layout.columns
-    )
-    creation = f"CREATE {'' if layout.schema else 'TEMPORARY '}TABLE {layout.sql} ({columns})"
+    creation = f"CREATE {'' if layout.schema else 'TEMPORARY '}TABLE {layout.sql} ({stored_columns(layout)})"
     tables.save(frame.connection, layout, *[f"DROP TABLE {layout.sql}"] * replacing, creation)
 
 

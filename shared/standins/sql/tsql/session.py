@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from shared.standins.sql.tsql.types import SqlType, Value
 
 # The variable that takes what a function returns. No SQL can name it.
 RESULT = "result"
+_did_you_mean = lru_cache(maxsize=16)(did_you_mean)  # slow among many tables, and a script repeats its mistake
 
 
 class SqlServerError(DatabaseError):
@@ -82,6 +84,8 @@ class Session:
         self.affected = 0
         self.row_count = 0
         self.fetch_status = -1
+        self.fetches = 0
+        self.idle_rounds: int | None = None  # how often in a row a WHILE may go round and change nothing
         self.options = Options()
         self.opened = datetime.now(UTC)
         self.identity: int | None = None
@@ -252,7 +256,7 @@ class Frame:
 
     def no_such_table(self, name: Table) -> SqlServerError:
         record.refuse_if_not_loaded(self.connection, name)
-        hint = did_you_mean(str(tables.qualified(name)), map(str, tables.every(self.connection)))
+        hint = _did_you_mean(str(tables.qualified(name)), tuple(map(str, tables.names(self.connection))))
         advice = f" The stand-in is made from {self.session.database}.sql when it has no .duckdb file yet."
         return SqlServerError(f"Invalid object name '{name}'.{hint or advice}", 208)
 

@@ -7,7 +7,7 @@ from functools import cache
 from sqlglot import exp
 
 from shared.databases.model import DatabaseError, Table
-from shared.standins.sql.errors import Interrupted, Unsupported
+from shared.standins.sql.errors import EndlessLoop, Interrupted, Unsupported
 from shared.standins.sql.tsql import (
     altering,
     cursors,
@@ -218,7 +218,13 @@ def _while(reader: TokenReader) -> CompiledStatement:
     reader.loops -= 1
 
     def run(frame: Frame) -> None:
+        session, before, idle = frame.session, None, 0
         while _is_true(frame, test):
+            if session.idle_rounds is not None:
+                state = dict(frame.variables), frame.connection.writes, session.fetches
+                before, idle = state, idle + 1 if state == before else 0
+                if idle >= session.idle_rounds:
+                    raise EndlessLoop
             try:
                 body(frame)
             except _Jump as jump:

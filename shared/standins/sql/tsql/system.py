@@ -52,7 +52,12 @@ def id_of(table: Layout | Table) -> int:
     return number(f"{table.schema or 'dbo'}.{table.name}")
 
 
-def objects(frame: Frame) -> Iterator[Object]:
+def objects(frame: Frame, only: str = "") -> Iterator[Object]:
+    """`only` keeps to those of that name, in any schema."""
+    return (each for each in _objects(frame) if only.lower() in ("", each.name.lower()))
+
+
+def _objects(frame: Frame) -> Iterator[Object]:
     for layout in tables.every(frame.connection):
         yield Object(layout.schema, layout.name, "U")
         yield from (Object(layout.schema, each.name, "TR", id_of(layout)) for each in layout.triggers)
@@ -122,5 +127,7 @@ def definitions(frame: Frame) -> Iterator[tuple[int, str]]:
         yield id_of(Table(each.name, each.schema)), f"CREATE {each.kind} [{each.schema}].[{each.name}] {each.source}"
 
 
-def temporal_type(layout: Layout, among: list[Layout]) -> int:
-    return 2 if layout.history else int(any(each.history == Table(layout.name, layout.schema) for each in among))
+def temporal_types(layouts: list[Layout]) -> dict[int, int]:
+    """By each table's id."""
+    histories = {each.history for each in layouts}
+    return {id_of(each): 2 if each.history else int(Table(each.name, each.schema) in histories) for each in layouts}

@@ -47,7 +47,10 @@ def view(name: Table, frame: Frame, node: exp.Expr) -> Relation:
         mentioned = " ".join([node.root().sql("tsql"), *(each.sql for each in frame.variables.values())])
         is_temporary = node.text("catalog").lower() == "tempdb"
         only = "" if is_temporary else _only_table(node, "table_name" if "TABLE_NAME" in heading else "object_id")
-        return _relation(frame, heading, describe(system.columns(frame, mentioned, is_temporary, only)))
+        found = system.columns(frame, mentioned, is_temporary, only)
+        if wanted := _only_column(node, "column_name" if "COLUMN_NAME" in heading else "name"):
+            found = (each for each in found if each[2].name.lower().rstrip(" ") == wanted)
+        return _relation(frame, heading, describe(found))
     if label == "sys.spt_values" and _asks_for_numbers(node):
         return Relation("SELECT range::INTEGER AS c0, 'P' AS c1 FROM range(2048)", ["number", "type"], [INT, NVARCHAR])
     if label not in _VIEWS:
@@ -71,6 +74,12 @@ def _only_table(view: exp.Expr, column: str) -> str:
         if plain and isinstance(name, exp.Literal | exp.National) and is_id == (column == "object_id"):
             return plain[1]
     return ""
+
+
+def _only_column(view: exp.Expr, column: str) -> str:
+    """The one name, in lower case, of the columns that the query keeps, if it gives that."""
+    texts = (each for each in _required_values(view, column) if each.is_string or isinstance(each, exp.National))
+    return next((each.name.lower() for each in texts if re.fullmatch(r"(?a)\w+", each.name)), "")
 
 
 def _required_values(table: exp.Expr, column: str, on: exp.Expr | None = None) -> Iterator[exp.Expr]:
@@ -147,8 +156,9 @@ def _place(layout: Layout, column: str) -> int:
 
 
 def _tables(frame: Frame) -> Rows:
-    for each in (layouts := tables.every(frame.connection)):
-        kind = system.temporal_type(each, layouts)
+    kinds = system.temporal_types(layouts := tables.every(frame.connection))
+    for each in layouts:
+        kind = kinds[id_of(each)]
         label = ("NON_TEMPORAL_TABLE", "HISTORY_TABLE", "SYSTEM_VERSIONED_TEMPORAL_TABLE")[kind]
         own = _object(system.Object(each.schema, each.name, "U"))
         yield *own, kind, label, each.history and id_of(each.history), each.external

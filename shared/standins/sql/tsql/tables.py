@@ -124,6 +124,10 @@ def every(connection: Connection, having: str = "", temporary: bool = False, nam
     return [_layout(connection, *each) for each in found if having in each[2]]
 
 
+def names(connection: Connection) -> list[Table]:
+    return [Table(name, schema) for schema, name, _ in _comments(connection, temporary=False).values()]
+
+
 def schemas(connection: Connection) -> list[str]:
     condition = "database_name = 'stand-in' AND schema_name NOT IN ('main', 'headrace$')"
     return [name for (name,) in connection.definitions(f"SELECT schema_name FROM duckdb_schemas() WHERE {condition}")]
@@ -139,6 +143,16 @@ def save(connection: Connection, layout: Layout, *creation: str) -> None:
     if creation:
         before.pop("views", None)
     connection.known(is_temporary).update(before)  # nothing else has changed
+
+
+def drop(connection: Connection, layout: Layout) -> None:
+    """Call it inside `writing`."""
+    is_temporary = not layout.schema
+    before = {"tables": _comments(connection, is_temporary), **connection.known(is_temporary)}
+    connection.rows(f"DROP TABLE {layout.sql}")
+    del before["tables"][_key(layout)]
+    before.pop("views", None)
+    connection.known(is_temporary).update(before)
 
 
 def _key(name: Table | Layout) -> tuple[str, str]:

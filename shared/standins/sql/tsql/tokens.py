@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+import msgspec
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.parsers.tsql import TSQLParser
@@ -17,11 +18,11 @@ from shared.standins.sql.tsql.types import SqlType, declared, is_built_in
 T = TypeVar("T")
 
 _TOKEN = re.compile(
-    r"""\s+|--[^\r\n]*|(?P<comment>/\*)|(?P<token>[Nn]?'[^']*(?:''[^']*)*'|\[[^\]]*(?:\]\][^\]]*)*\]|"[^"]*(?:""[^"]*)*"
-    |0[xX][0-9a-fA-F]*|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[\w@\#$]+|[-+*/%&|^]=|(?P<open>['"\[])|.)""",
+    r"""(?P<space>\s*(?:--[^\r\n]*\s*)*)(?:\Z|(?P<comment>/\*)
+    |(?P<token>[Nn]?'[^']*(?:''[^']*)*'|\[[^\]]*(?:\]\][^\]]*)*\]|"[^"]*(?:""[^"]*)*"
+    |0[xX][0-9a-fA-F]*|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|[\w@\#$]+|[-+*/%&|^]=|(?P<open>['"\[])|.))""",
     re.X,
 )
-_LONE_RETURN = re.compile(r"\r(?!\n)")
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _STARTS = frozenset(
     "; ALTER BEGIN BREAK CLOSE COMMIT CONTINUE CREATE DBCC DEALLOCATE DECLARE DELETE DENY DROP ELSE END EXEC EXECUTE "  # noqa: SIM905
@@ -39,7 +40,11 @@ _RESPELT = re.compile(
     |(?P<hint>(?:\bWITH\s*)?\(\s*NOLOCK\s*\))|(?P<sign>[<>!]\s+[=>]|![<>])""",
     re.X | re.I,
 )
-_PLAIN = re.compile(r"(?i)(?P<national>N)?'(?P<text>[^']*(?:''[^']*)*)'|(?P<number>[0-9]+(?:\.[0-9]+)?)|NULL")
+_PLAIN = re.compile(
+    r"(?P<national>N)?'(?P<text>[^']*(?:''[^']*)*)'|(?P<number>[0-9]+(?:\.[0-9]+)?)|NULL|0x(?P<hex>[0-9a-f]+)"
+    r"|@(?P<variable>[a-z]\w*)",
+    re.A | re.I,
+)
 _MAX_NESTING = 100
 COMPOUND = ("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=")
 
@@ -75,7 +80,7 @@ class _SqlglotParser(TSQLParser):
 _DIALECT = Dialect.get_or_raise("tsql")
 
 
-class Token(NamedTuple):
+class Token(msgspec.Struct, frozen=True, gc=False):  # a project has millions, which would slow the garbage collector
     text: str
     word: str  # in upper case
     line: int
@@ -85,21 +90,37 @@ class Token(NamedTuple):
 def tokenize(source: str) -> list[Token]:
     tokens, position, line, gap = [], 0, 1, ""
     while found := _TOKEN.match(source, position):
-        end = found.end()
-        if found["open"]:
-            raise DatabaseError(f"Line {line}: the quotation that starts with {found['open']} is not closed.")
-        depth = int(bool(found["comment"]))
-        while depth:
-            mark = _COMMENT_MARK.search(source, end)
-            if not mark:
-                raise DatabaseError(f"Line {line}: the comment is not closed.")
-            depth, end = depth + (1 if mark.group() == "/*" else -1), mark.end()
-        if found["token"]:
-            tokens.append(Token(found["token"], found["token"].upper(), line, gap))
-        breaks = source.count("\n", position, end) or len(_LONE_RETURN.findall(source, position, end))
-        gap = "" if found["token"] else gap.strip(" ") + "\n" * breaks or " "
-        line, position = line + breaks, end
+        space, comment, token, unclosed = found.groups()
+        position = found.end()
+        if space:
+            breaks = 0 if space == " " else _line_breaks(space)
+            gap, line = gap.strip(" ") + "\n" * breaks or " ", line + breaks
+        if unclosed:
+            raise DatabaseError(f"Line {line}: the quotation that starts with {unclosed} is not closed.")
+        if token:
+            tokens.append(Token(token, token.upper(), line, gap))
+            gap, line = "", line + (_line_breaks(token) if token[-1] in "'\"]" else 0)
+        elif comment:
+            start, position = position, _end_of_comment(source, position, line)
+            breaks = _line_breaks(source[start:position])
+            gap, line = gap.strip(" ") + "\n" * breaks or " ", line + breaks
+        else:
+            break
     return tokens
+
+
+def _line_breaks(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+def _end_of_comment(source: str, position: int, line: int) -> int:
+    """Comments nest."""
+    depth = 1
+    for mark in _COMMENT_MARK.finditer(source, position):
+        depth += 1 if mark.group() == "/*" else -1
+        if not depth:
+            return mark.end()
+    raise DatabaseError(f"Line {line}: the comment is not closed.")
 
 
 @lru_cache(maxsize=1024)
@@ -156,12 +177,23 @@ def _respell(found: re.Match[str]) -> str:
 
 
 def expression(source: str) -> exp.Expr:
-    if plain := _PLAIN.fullmatch(source):  # scripts of seed data are mostly these, and sqlglot is slow
-        if plain["text"] is None:
-            return exp.Paren(this=exp.Literal(this=source, is_string=False) if plain["number"] else exp.Null())
-        written = plain["text"].replace("''", "'")
-        return exp.Paren(this=exp.National(this=written) if plain["national"] else exp.Literal.string(written))
+    if plain := _PLAIN.fullmatch(source.strip()):  # scripts of seed data are mostly these, and sqlglot is slow
+        return exp.Paren(this=_plain(plain))
     return parse(f"SELECT ({source})").expressions[0]  # type: ignore[no-any-return]
+
+
+def _plain(found: re.Match[str]) -> exp.Expr:
+    match found.lastgroup:
+        case "text":
+            written = found["text"].replace("''", "'")
+            return exp.National(this=written) if found["national"] else exp.Literal.string(written)
+        case "number":
+            return exp.Literal(this=found["number"], is_string=False)
+        case "hex":
+            return exp.HexString(this=found["hex"])
+        case "variable":
+            return exp.Parameter(this=exp.Var(this=found["variable"]))
+    return exp.Null()
 
 
 @lru_cache(maxsize=1024)
@@ -191,8 +223,9 @@ class TokenReader:
 
     def take(self, *words: str) -> bool:
         """Moves past these words if they come next."""
-        if any(self.peek(ahead) != word for ahead, word in enumerate(words)):
-            return False
+        for ahead, word in enumerate(words):
+            if self.peek(ahead) != word:
+                return False
         self.position += len(words)
         return True
 

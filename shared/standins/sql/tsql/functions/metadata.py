@@ -1,5 +1,6 @@
 """Functions that describe the database and the session."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
@@ -86,7 +87,8 @@ def _with_schema(name: Value) -> str:
 
 
 def _object_id(frame: Frame, name: Value, code: Value | None = None) -> Value:
-    objects = [each for each in system.objects(frame) if each.code != "TT"]
+    plain = re.fullmatch(r"(?a)(?:[\w.\[\]]+\.)?\[?(\w+)\]?", name.literal if isinstance(name.literal, str) else "")
+    objects = [each for each in system.objects(frame, plain[1] if plain else "") if each.code != "TT"]
     objects += [system.Object("dbo", layout.name, "U") for layout in tables.every(frame.connection, temporary=True)]
     wanted = str(frame.session.evaluate(as_text(code).sql)).strip().upper() if code else ""
     known = {f"{each.schema}.{each.name}".lower(): each.id for each in objects if not code or each.code == wanted}
@@ -133,7 +135,7 @@ def _object_property(frame: Frame, id: Value, wanted: Value) -> Value:
     known = {label: {each.id: int(each.code == code) for each in objects} for label, code in kinds.items()}
     known["TableHasIdentity"] = {system.id_of(each): int(bool(each.identity)) for each in layouts}
     known["TableHasPrimaryKey"] = {system.id_of(each): int(bool(each.primary_key)) for each in layouts}
-    known["TableTemporalType"] = {system.id_of(each): system.temporal_type(each, layouts) for each in layouts}
+    known["TableTemporalType"] = system.temporal_types(layouts)
     return _look_up(id.sql, _property("OBJECTPROPERTY", known, wanted), INT)
 
 
