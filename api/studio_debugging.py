@@ -74,11 +74,11 @@ def evaluate(runtime: Runtime, request: Request) -> Evaluated:
         return evaluated(body.expression, _before_any_run(factory, pipeline, body.parameters))
     if not body.run_id:
         return Evaluated(None, [], "Debug the pipeline to see this value.")
-    node = Graph(pipeline.properties.get("activities")).find(body.activity)
+    node = Graph.of(pipeline).find(body.activity)
     # A new activity has no place in the run. One beside it, or the run's end, has nearly the same view.
     for each in [node, *node.graph.nodes] if node else ():
         with suppress(UsageError):
-            first = "[0]" * sum(container.kind in ("foreach", "until") for container in each.containers)
+            first = "[0]" * len(each.loops)
             return evaluate_in_run(runtime, body.run_id, body.expression, each.name + first, {})
     return evaluate_in_run(runtime, body.run_id, body.expression, None, {})
 

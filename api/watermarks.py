@@ -88,7 +88,7 @@ def _initial(runtime: Runtime, mark: watermarks.Mark) -> str | None:
     pipeline = stored(runtime).find("pipeline", mark.copied_by[0])
     if pipeline is None:
         return mark.initial
-    node = Graph(pipeline.properties.get("activities")).find(mark.copied_by[1])
+    node = Graph.of(pipeline).find(mark.copied_by[1])
     properties = node.type_properties if node else {}
     settings = at(properties, "incremental")
     settings = at(properties, "source", "incremental") if settings is None else settings

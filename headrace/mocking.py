@@ -30,9 +30,7 @@ def factory_mocks(given: Path | Mapping[str, Any], factory: Factory) -> Json:
     """Refuses a name that stands for none of the factory's activities."""
     written, where = (read_mocks(given), given) if isinstance(given, Path) else (given, "mocks")
     known = [
-        Place(each.name, node.name, (), node.type)
-        for each in factory.all("pipeline")
-        for node in Graph(each.properties.get("activities")).walk()
+        Place(each.name, node.name, (), node.type) for each in factory.all("pipeline") for node in Graph.of(each).walk()
     ]
     for name in written:
         if not any(stands_for(name, place) for place in known):  # a misspelt name would let the real call through

@@ -163,7 +163,7 @@ def _status(graph: Graph, line: Line) -> str:
 
 
 def _shared_loops(one: Node, other: Node) -> int:
-    return sum(each.kind in ("foreach", "until") for each in one.containers if each in other.containers)
+    return sum(each in other.loops for each in one.loops)
 
 
 def _leads_to(node: Node, failed: set[str], fail: Node) -> bool:

@@ -78,7 +78,7 @@ def _start_only(
     definition, earlier = factory.get("pipeline", pipeline), Replay(runtime, str(how.with_run))
     if earlier.start.pipeline.lower() != definition.name.lower():
         raise UsageError(f"Run {earlier.run_id} is of the pipeline '{earlier.start.pipeline}'.")
-    node, iteration = find_activity(Graph(definition.properties.get("activities")), definition.name, str(how.only))
+    node, iteration = find_activity(Graph.of(definition), definition.name, str(how.only))
     contexts: list[Context] = []
     for frame, variables, _ in earlier.before(node, iteration):
         needed = variables.read_by(node) if contexts else variables.by_name

@@ -61,11 +61,7 @@ class _Entry(NamedTuple):
     replay: "Replay"  # of the run that recorded it
 
 
-def _loops(node: Node) -> list[Node]:
-    return [each for each in node.containers if each.kind in ("foreach", "until")]
-
-
-def _keys(loops: list[Node]) -> tuple[str, ...]:
+def _keys(loops: tuple[Node, ...]) -> tuple[str, ...]:
     return tuple(loop.key for loop in loops)
 
 
@@ -103,7 +99,7 @@ class Replay:
         node, own, self._entries = self.graph.find(only), self._entries, list(earlier._entries)
         if node is None:
             return
-        inner, depth = {each.key for each in node.walk()}, len(_loops(node))
+        inner, depth = {each.key for each in node.walk()}, len(node.loops)
         for at in dict.fromkeys(tuple(entry.record.iteration[:depth]) for entry in own):
             old = [
                 place
@@ -118,7 +114,7 @@ class Replay:
     def at_end(self) -> Moment:
         for _ in self._steps():
             pass
-        return Moment(self._frame([], ()), self._variables, None)
+        return Moment(self._frame((), ()), self._variables, None)
 
     def before(self, node: Node, wanted: list[int]) -> list[Moment]:
         """The moments at which the activity started, in the iterations that begin with `wanted`.
@@ -126,7 +122,7 @@ class Replay:
         Of an Until, only the last iteration counts. An activity that has no record sees the end of its loop's
         iterations, or of the run.
         """
-        loops = _loops(node)
+        loops = node.loops
         stops = self._stops(node, loops, wanted)
         if not stops and not (loops or wanted):
             return [self.at_end()]
@@ -150,13 +146,13 @@ class Replay:
         ]
         return sorted(moments, key=lambda moment: moment.frame.iteration)
 
-    def _stops(self, node: Node, loops: list[Node], wanted: list[int]) -> list[tuple[Iteration, int]]:
+    def _stops(self, node: Node, loops: tuple[Node, ...], wanted: list[int]) -> list[tuple[Iteration, int]]:
         """Each iteration, and how many records come before the activity in it."""
         ran: dict[Iteration, int] = {}
         skipped: dict[Iteration, int] = {}
         ends: dict[Iteration, int] = {}
         for place, (record, recorded, _) in enumerate(self._entries):
-            at, around = tuple(record.iteration[: len(loops)]), _keys(_loops(recorded))
+            at, around = tuple(record.iteration[: len(loops)]), _keys(recorded.loops)
             if around[: len(loops)] == _keys(loops) and list(at[: len(wanted)]) == wanted:
                 if recorded.key == node.key:
                     (skipped if record.status == "Skipped" else ran).setdefault(at, place)
@@ -174,11 +170,11 @@ class Replay:
         self._items: dict[tuple[str, Iteration], list[Frame]] = {}
         for entry in self._entries:
             yield entry.record.activity_run_start
-            frame = self._frame(_loops(entry.node), tuple(entry.record.iteration))
+            frame = self._frame(entry.node.loops, tuple(entry.record.iteration))
             frame.results[entry.node.key] = self._apply(entry, frame)
         yield None
 
-    def _frame(self, loops: list[Node], at: Iteration) -> Frame:
+    def _frame(self, loops: tuple[Node, ...], at: Iteration) -> Frame:
         if (key := (_keys(loops), at)) not in self._frames:
             outer, items = self._frame(loops[:-1], at[:-1]), self._items.get((loops[-1].key, at[:-1]), [])
             frame = outer if loops[-1].kind == "until" else items[at[-1]] if at[-1] < len(items) else Frame({}, outer)
@@ -235,7 +231,7 @@ class Replay:
                 self._variables.get(record.output["name"]).value = record.output["value"]
 
     def _list_items(self, attempt: Attempt) -> None:
-        items, outer = control.items_of(attempt), self._frame(_loops(attempt.node), attempt.frame.iteration)
+        items, outer = control.items_of(attempt), self._frame(attempt.node.loops, attempt.frame.iteration)
         marks = control.marked_items(attempt, items) or items
         self._items[attempt.node.key, outer.iteration] = [
             Frame({}, outer, True, item, attempt.secure, None if mark == item else mark)

@@ -15,14 +15,12 @@ from shared.errors import HeadraceError
 from shared.expressions import Scope, is_expression, resolve
 from shared.state.turns import Place, Span
 
-_LOOPS = ("foreach", "until")
-
 
 def span_of(call: Call, places: list[Place], iteration: list[int]) -> Span | None:
     """It ends in the innermost list of activities that comes back to one of the places."""
     own = [place for place in places if place.use != "write" and not place.is_refilled]
     factory = call.resolver.factory
-    node = Graph(factory.get("pipeline", call.pipeline).properties["activities"]).find(call.name) if own else None
+    node = Graph.of(factory.get("pipeline", call.pipeline)).find(call.name) if own else None
     if node is None:
         return None
     for start, later in zip((node, *reversed(node.containers)), followers(node), strict=True):
@@ -35,12 +33,12 @@ def span_of(call: Call, places: list[Place], iteration: list[int]) -> Span | Non
         if ends := [end for end in later if needs[end]]:
             kept = list(dict.fromkeys(place for end in ends for place in needs[end]))
             awaited = [each for each in start.graph.nodes if any(start.graph.waits_for(end, each) for end in ends)]
-            is_in_loop = any(each.kind in _LOOPS for each in node.containers[len(start.containers) :])
+            depth = len(start.loops)
+            is_in_loop = len(node.loops) > depth
             # What it waits for may be a file that another run is to write there. It then keeps out only what clears.
             waits = any(waits_for_data(factory, each) for each in awaited if each.follows(start))
             needs_gate = waits or is_in_loop or _runs_beside_another(call, node, awaited)
             gates = {_gate(call, place) for place in kept if needs_gate}
-            depth = sum(each.kind in _LOOPS for each in start.containers)
             kept = [*(place._replace(use="read" if waits else "clear", is_atomic=False) for place in kept), *gates]
             return Span(kept, iteration[:depth], [end.key for end in ends], _keys(awaited), _keys(later))
     return None

@@ -6,12 +6,12 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from headrace.takeover.uses import Use, nodes_of
+from headrace.takeover.uses import Use
 from headrace.trying.demands import FactoryDemands
 from headrace.trying.values import Values
 from shared.definitions import catalog
 from shared.definitions.factory import Factory, Resource
-from shared.definitions.graph import Node
+from shared.definitions.graph import Graph, Node
 from shared.definitions.loading.files import as_object
 from shared.definitions.settings import Json
 from shared.definitions.validation import require_runnable
@@ -27,7 +27,9 @@ def mocks_file(factory: Factory) -> str:
 
 def runs_with_mocks(factory: Factory, pipeline: str) -> bool:
     """Whether it can start once the mocks file answers for the activities that call outside."""
-    nodes = ((each, node) for each in factory.needed_by(pipeline).all("pipeline") for node in nodes_of(each))
+    nodes = (
+        (each, node) for each in factory.needed_by(pipeline).all("pipeline") for node in Graph.of(each).active_nodes()
+    )
     mocked = [f"{each.name}/{node.name}" for each, node in nodes if _calls_outside(node)]
     try:
         require_runnable(factory, pipeline, local=True, mocked=mocked)
@@ -48,7 +50,7 @@ def first_case(
     def needs(pipeline: Resource) -> tuple[int, bool, int]:
         pipelines, own = reached(pipeline)
         lacking = [use for use in own if not (use.is_known and (local / f"{use.service.name}.sql").exists())]
-        nodes = [node for each in pipelines for node in nodes_of(each)]
+        nodes = [node for each in pipelines for node in Graph.of(each).active_nodes()]
         risks = sum(node.kind in ("fail", "until") or _calls_outside(node) for node in nodes)
         return (
             len(lacking) + risks + len(_required(pipeline)) + 100 * (pipeline.name in blocked or not nodes),
@@ -102,7 +104,7 @@ def _calls_outside(node: Node) -> bool:
 def _mocks(demands: FactoryDemands, pipelines: list[Resource]) -> Json:
     mocks: Json = {}
     for pipeline in pipelines:
-        for node in filter(_calls_outside, nodes_of(pipeline)):
+        for node in filter(_calls_outside, Graph.of(pipeline).active_nodes()):
             shape = demands.of(pipeline).outputs.field(node.name).whole().field("output").whole()
             shape.type = "object"
             mocks[f"{pipeline.name}/{node.name}"] = {"output": Values(real_time()).of(shape)}

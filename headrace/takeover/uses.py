@@ -36,16 +36,11 @@ def engine_of(service: Resource) -> str:
     return entry.engine if isinstance(entry, DatabaseConnector) and not service.overridden else ""
 
 
-def nodes_of(pipeline: Resource) -> list[Node]:
-    nodes = Graph(pipeline.properties.get("activities")).walk()
-    return [node for node in nodes if node.active and not node.in_inactive_container]
-
-
 def uses_of(factory: Factory) -> list[Use]:
     return [
         use
         for pipeline in factory.all("pipeline")
-        for node in nodes_of(pipeline)
+        for node in Graph.of(pipeline).active_nodes()
         for use in _uses(factory, pipeline, node)
     ]
 
@@ -53,7 +48,8 @@ def uses_of(factory: Factory) -> list[Use]:
 def with_callers(factory: Factory, pipelines: set[str]) -> list[str]:
     """The names of these pipelines, and of all that call them."""
     calls = {
-        each.name: {(node.called_pipeline or "").lower() for node in nodes_of(each)} for each in factory.all("pipeline")
+        each.name: {(node.called_pipeline or "").lower() for node in Graph.of(each).active_nodes()}
+        for each in factory.all("pipeline")
     }
     found = list(pipelines)
     for name in found:

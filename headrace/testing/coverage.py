@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from headrace.testing.reachable import key_of
+from headrace.testing.reachable import activity_key, key_of
 from headrace.testing.runner import Result
 from shared.definitions.factory import Factory, Resource
 from shared.definitions.graph import Graph, Node
-from shared.definitions.loading.files import objects_in
 from shared.runs.records import FAILURES, ActivityRun, Record
+
+_LABELS = {"ifTrueActivities": "true", "ifFalseActivities": "false", "defaultActivities": "default"}
 
 
 class Share(Record):
@@ -54,10 +55,8 @@ def _of_pipeline(
     activities: dict[str, bool] = {}
     branches: dict[str, bool] = {}
     only_mocked = []
-    for node in Graph(pipeline.properties.get("activities")).walk():
-        if not node.active or node.in_inactive_container:
-            continue
-        records = ran.get(f"{pipeline.name}/{node.name}".lower(), [])
+    for node in Graph.of(pipeline).active_nodes():
+        records = ran.get(activity_key(pipeline.name, node.name), [])
         activities[node.name] = bool(records)
         if records and all(record.mocked for record in records):
             only_mocked.append(node.name)
@@ -77,15 +76,7 @@ def _of_pipeline(
 
 def _choices(node: Node) -> dict[str, set[str]]:
     """The branches of an If or a Switch, each with the keys of its activities."""
-    if node.kind == "ifcondition":
-        paths = {"true": "ifTrueActivities", "false": "ifFalseActivities"}
-    elif node.kind == "switch":
-        cases = enumerate(objects_in(node.type_properties.get("cases")))
-        paths = {f"case {case.get('value')}": f"cases[{number}].activities" for number, case in cases}
-        paths["default"] = "defaultActivities"
-    else:
-        paths = {}
-    return {label: set(node.body(path).by_key) for label, path in paths.items()}
+    return {_LABELS.get(path, f"case {value}"): set(node.body(path).by_key) for path, value in node.branches.items()}
 
 
 def _share(covered: dict[str, bool]) -> Share:

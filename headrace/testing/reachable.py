@@ -19,11 +19,15 @@ class Place(NamedTuple):
 
     @property
     def key(self) -> str:
-        return f"{self.pipeline}/{self.name}".lower()
+        return activity_key(self.pipeline, self.name)
+
+
+def activity_key(pipeline: str, activity: str) -> str:
+    return f"{pipeline}/{activity}".lower()
 
 
 def key_of(record: ActivityRun) -> str:
-    return f"{record.pipeline_name}/{record.activity_name}".lower()
+    return activity_key(record.pipeline_name, record.activity_name)
 
 
 class Reachable:
@@ -37,19 +41,18 @@ class Reachable:
             resource = factory.find("pipeline", name)
             if resource is None:
                 continue
-            for node in Graph(resource.properties.get("activities")).walk():
+            for node in Graph.of(resource).walk():
                 _check_until(node)
-                loops = tuple(each for each in node.containers if each.kind in ("foreach", "until"))
-                place = Place(resource.name, node.name, loops, node.type)
+                place = Place(resource.name, node.name, node.loops, node.type)
                 self.places[place.key] = place
-                at_once = parallel or any(map(_is_parallel, loops))
+                at_once = parallel or any(map(_is_parallel, node.loops))
                 if at_once:
                     self.parallel.add(place.key)
                 queue += (call for child in _children(factory, node) if (call := (child, at_once)) not in queue)
 
     def find(self, name: str, where: str) -> Place:
         """Takes `Pipeline/Activity`, or a bare name: first in the tested pipeline, then in just one of its children."""
-        if place := self.places.get(f"{self._pipeline}/{name}".lower()) or self.places.get(name.lower()):
+        if place := self.places.get(activity_key(self._pipeline, name)) or self.places.get(name.lower()):
             return place
         found = [place for place in self.places.values() if place.name.lower() == name.lower()]
         if len(found) == 1:
@@ -63,8 +66,14 @@ class Reachable:
 
     def label(self, record: ActivityRun) -> str:
         """The activity's name as a case would write it."""
-        own = record.pipeline_name == self._pipeline
-        return record.activity_name if own else f"{record.pipeline_name}/{record.activity_name}"
+        return self._label(record.pipeline_name, record.activity_name)
+
+    def label_at(self, key: str) -> str:
+        """Like `label`, for a key of `places`."""
+        return self._label(self.places[key].pipeline, self.places[key].name)
+
+    def _label(self, pipeline: str, activity: str) -> str:
+        return activity if pipeline == self._pipeline else f"{pipeline}/{activity}"
 
 
 def _check_until(node: Node) -> None:

@@ -208,7 +208,9 @@ class _Recording:
             "system": {"RunId": run.run_id} | (trigger if caller.invoked_by_type != "Manual" else {}),
             "local": "",
             "sql": self._emptying,
-            "mocks": {self._label(key): self._answers(key) for key in self._records if key in self._mocked},
+            "mocks": {
+                self._reachable.label_at(key): self._answers(key) for key in self._records if key in self._mocked
+            },
         }
 
     def _replay(self) -> _Replay:
@@ -253,16 +255,14 @@ class _Recording:
                 for entry, *inputs in zip(entries, one, other, strict=True):
                     entry |= {"input": given} if (given := _common(*inputs)) else {}
             short = [entry if "input" in entry else entry["status"] for entry in entries]
-            activities[self._label(key)] = short[0] if len(short) == 1 else short
-        activities |= {self._label(key): NOT_RUN for key in self._reachable.places if key not in self._records}
+            activities[self._reachable.label_at(key)] = short[0] if len(short) == 1 else short
+        activities |= {
+            self._reachable.label_at(key): NOT_RUN for key in self._reachable.places if key not in self._records
+        }
         variables = _common(first.outcome.run.variables, second.outcome.run.variables)
         data = {kind: _same_data(each, second.written.expect[kind]) for kind, each in first.written.expect.items()}
         expect = {"status": self._run.status, "variables": variables, "activities": activities, **data}
         return {key: value for key, value in expect.items() if value}
-
-    def _label(self, key: str) -> str:
-        place = self._reachable.places[key]
-        return place.name if place.pipeline == self._run.pipeline_name else f"{place.pipeline}/{place.name}"
 
 
 def _answer(record: ActivityRun) -> Json:

@@ -30,7 +30,7 @@ class Callers:
                 name = str(at(target, "pipelineReference", "referenceName")).lower()
                 self._arguments[name].append(as_object(target.get("parameters")))
         for pipeline in factory.all("pipeline"):
-            for node in Graph(pipeline.properties.get("activities")).walk():
+            for node in Graph.of(pipeline).walk():
                 child = node.kind == "executepipeline" and factory.find("pipeline", node.called_pipeline or "")
                 if child and child is not pipeline:
                     self.called.add(child.name)

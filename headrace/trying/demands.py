@@ -76,7 +76,7 @@ class Demands:
 
     def __init__(self, owner: FactoryDemands, resource: Resource) -> None:
         self.owner, self._resource = owner, resource
-        self.graph = Graph(resource.properties.get("activities"))
+        self.graph = Graph.of(resource)
         self.parameters, self.variables, self.outputs, self.returned = Shape(), Shape(), Shape(), Shape()
         self._items: dict[Node, Shape] = defaultdict(Shape)
         for group, shapes in (("parameters", self.parameters), ("variables", self.variables)):
@@ -88,9 +88,8 @@ class Demands:
             self._settings({key: at(self._resource.properties, key) for key in ("typeProperties", "linkedServiceName")})
         for name, declared in as_object(self._resource.properties.get("variables")).items():
             self.read(at(declared, "defaultValue"), None).becomes(self.variables.field(name))
-        for node in self.graph.walk():
-            if node.active and not node.in_inactive_container:
-                self._activity(node)
+        for node in self.graph.active_nodes():
+            self._activity(node)
         Steering(self).steer()
 
     def read(self, value: Any, node: Node | None, into: Shape | None = None) -> Shape:

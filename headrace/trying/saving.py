@@ -32,7 +32,7 @@ def save_case(run: TrialRun, trial: Trial, local: Path, file: Path) -> None:
         "local": f"{inputs.name}/given" if (inputs / "given").exists() else "",
         "files": files,
         "sql": {name: _script(statements) for name, statements in scripts.items()},
-        "mocks": {run.label(key): {"output": outputs[-1]} for key, outputs in run.inputs.answers.items()},
+        "mocks": {run.reachable.label_at(key): {"output": outputs[-1]} for key, outputs in run.inputs.answers.items()},
         "expect": {"activities": outcomes} if trial.outcome == "clean" else {},
     }
     write_case(case, file)

@@ -9,7 +9,6 @@ from headrace.trying.flows import FLOWS
 from headrace.trying.shapes import NEEDED, PREFERRED, Test, Wish
 from headrace.trying.values import is_met, wants_zero
 from shared.definitions.graph import Graph, Node
-from shared.definitions.loading.files import objects_in
 from shared.definitions.settings import at
 from shared.expressions import ExpressionError, is_expression, is_wrapper, parser, to_text
 from shared.expressions.parser import Call, Interpolation, Literal
@@ -39,15 +38,15 @@ class Steering:
         self._depth = 0
 
     def steer(self) -> None:
-        for node in self._demands.graph.walk():
-            if not node.active or node.in_inactive_container or any(map(_handles_failure, (*node.containers, node))):
+        for node in self._demands.graph.active_nodes():
+            if any(map(_handles_failure, (*node.containers, node))):
                 continue
             if node.kind == "until":
                 self._wish(node.type_properties.get("expression"), node, Wish("equals", True, weight=NEEDED))
             elif node.kind == "filter":
                 self._wish(node.type_properties.get("condition"), node, Wish("equals", True, weight=2 * PREFERRED))
             elif node.kind in ("ifcondition", "switch"):
-                worth = {path: self._worth(node, path) for path in _branches(node)}
+                worth = {path: self._worth(node, path) for path in node.branches}
                 best = max(worth, key=lambda path: worth[path])
                 for path in worth:
                     if worth[path] < 0 <= worth[best]:
@@ -62,7 +61,7 @@ class Steering:
         body = node.body(path)
         if self._fails(body):
             return -1
-        label = to_text(_branches(node)[path]) if node.kind == "switch" else ""
+        label = to_text(node.branches[path]) if node.kind == "switch" else ""
         work = sum(5 if each.kind in ("copy", "executepipeline", *FLOWS) else 1 for each in body.walk())
         return 0 if _TROUBLE.search(label) else work + (0.5 if path != "defaultActivities" else 0)
 
@@ -80,7 +79,7 @@ class Steering:
         return False
 
     def _branch(self, node: Node, path: str, is_taken: bool, weight: int) -> None:
-        branches = _branches(node)
+        branches = node.branches
         selector = node.type_properties.get("on", node.type_properties.get("expression"))
         if path != "defaultActivities":
             self._wish(selector, node, Wish("equals", branches[path], is_taken, weight))
@@ -197,14 +196,6 @@ def fails_on_purpose(node: Node) -> bool:
     """Pipelines that are older than the Fail activity use one that is bound to fail, and usually name it so."""
     value = to_text(node.type_properties.get("value"))
     return node.kind == "fail" or bool(_RAISES.search(node.name) or re.search(r"\bdiv\(\s*\d+\s*,\s*0\s*\)", value))
-
-
-def _branches(node: Node) -> dict[str, Any]:
-    """The value that leads to each branch, by its path."""
-    if node.kind == "ifcondition":
-        return {"ifTrueActivities": True, "ifFalseActivities": False}
-    cases = objects_in(node.type_properties.get("cases"))
-    return {f"cases[{at}].activities": case.get("value") for at, case in enumerate(cases)} | {"defaultActivities": None}
 
 
 def _handles_failure(node: Node, depth: int = 0) -> bool:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from headrace.engine import open_engine
 from headrace.mocking import reached_mocks
 from headrace.testing.clock import Clock
-from headrace.testing.reachable import Reachable, key_of
+from headrace.testing.reachable import Reachable, activity_key, key_of
 from headrace.testing.watching import Watcher
 from headrace.testing.writing import SECRET
 from headrace.trying.arguments import Callers, choose_arguments
@@ -23,10 +23,10 @@ from headrace.trying.tables import Asked
 from headrace.trying.values import Values
 from shared.definitions import catalog
 from shared.definitions.factory import Resource
-from shared.definitions.graph import Node
+from shared.definitions.graph import Node, read_by
 from shared.definitions.settings import Json
 from shared.errors import ActivityError, UsageError
-from shared.expressions import ExpressionError, Reference, expressions_in, references
+from shared.expressions import Reference
 from shared.runs import control, history
 from shared.runs.environment import Environment
 from shared.runs.messages import Step
@@ -146,7 +146,7 @@ class TrialRun:
             return set()
         failures = (each for each in self.records if each.status in FAILURES)
         return self.inputs.sql_writers & {
-            f"{each.pipeline_name}/{use.name}".lower()
+            activity_key(each.pipeline_name, use.name)
             for each in failures
             if each.error.error_code != "InvalidTemplate" and not self.nodes[key_of(each)].bodies
             for use in _uses_in(self.nodes[key_of(each)])
@@ -180,7 +180,7 @@ class TrialRun:
         is_clean = run.status == "Succeeded" and not (failures or faults)
         trial = Trial(self.pipeline.name, "clean" if is_clean else "failed", warnings=run.warnings)
         trial.activities = list(self._activities())
-        trial.mocked = [self.label(key) for key in self.nodes if key in inputs.mocked]
+        trial.mocked = [self.reachable.label_at(key) for key in self.nodes if key in inputs.mocked]
         trial.stubbed = list(dict.fromkeys(name for names in inputs.stubbed.values() for name in names))
         trial.unreached = [each.name for each in trial.activities if each.how == "unreached"]
         trial.rows_written, trial.files_written = inputs.written["rows"], inputs.written["files"]
@@ -217,10 +217,6 @@ class TrialRun:
         caller = next((each for each in self.records if each.child_run_id == record.pipeline_run_id), None)
         return [*(self._place_in_run(caller) if caller else []), record.order]
 
-    def label(self, key: str) -> str:
-        place = self.reachable.places[key]
-        return place.name if place.pipeline == self.pipeline.name else f"{place.pipeline}/{place.name}"
-
     def _activities(self) -> Iterator[TriedActivity]:
         """An activity that was faked in any iteration counts as faked. A child that never began is left out."""
         statuses: dict[str, set[str]] = {}
@@ -228,7 +224,11 @@ class TrialRun:
             statuses.setdefault(key_of(record), set()).add(record.status)
         begun = {self.pipeline.name, *(record.pipeline_name for record in self.records)}
         for key, node in self.nodes.items():
-            name, seen, stubs = self.label(key), statuses.get(key, set()), ", ".join(self.inputs.stubbed.get(key, []))
+            name, seen, stubs = (
+                self.reachable.label_at(key),
+                statuses.get(key, set()),
+                ", ".join(self.inputs.stubbed.get(key, [])),
+            )
             if seen & {*FAILURES}:
                 yield TriedActivity(name, "failed")
             elif key in self.inputs.mocked:
@@ -249,7 +249,7 @@ class TrialRun:
         is_child = record.pipeline_name != self.pipeline.name
         made_up = {name.lower() for name in self._made_up}
         if re.search("no property", record.error.message) and all(use.kind != "item" for use in uses):
-            read = (f"{record.pipeline_name}/{use.name}".lower() for use in uses if use.kind == "activity")
+            read = (activity_key(record.pipeline_name, use.name) for use in uses if use.kind == "activity")
             if any(key not in self.inputs.answers for key in read):
                 return False
         return is_any_made_up and any(
@@ -260,11 +260,7 @@ class TrialRun:
 
 
 def _uses_in(node: Node) -> list[Reference]:
-    uses: list[Reference] = []
-    for _, text in expressions_in([node.properties, node.definition.get("inputs"), node.definition.get("outputs")]):
-        with suppress(ExpressionError):
-            uses += references(text)
-    return uses
+    return read_by([node.properties, node.definition.get("inputs"), node.definition.get("outputs")])
 
 
 def _calls_outside(node: Node) -> bool:

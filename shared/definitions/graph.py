@@ -9,8 +9,9 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from shared.definitions.factory import Resource
 from shared.definitions.loading.files import as_object, objects_in
-from shared.definitions.pipeline import BODY_KEYS, CONTAINERS, Activity, Policy, bodies_of
+from shared.definitions.pipeline import BODY_KEYS, CONTAINERS, LOOPS, Activity, Policy, bodies_of
 from shared.definitions.settings import Json, at, literal, read
 from shared.expressions import ExpressionError, Reference, Scope, expressions_in, references, resolve
 
@@ -44,6 +45,21 @@ class Node:
         """The pipeline that an ExecutePipeline names. None if an expression gives the name."""
         name = literal(as_object(self.type_properties.get("pipeline")).get("referenceName"))
         return name if isinstance(name, str) else None
+
+    @property
+    def loops(self) -> tuple["Node", ...]:
+        """The ForEach and Until activities around it, outermost first."""
+        return tuple(each for each in self.containers if each.kind in LOOPS)
+
+    @property
+    def branches(self) -> dict[str, Any]:
+        """For an If or a Switch: the path of each branch, empty ones too, with the value that leads to it."""
+        if self.kind == "ifcondition":
+            return {"ifTrueActivities": True, "ifFalseActivities": False}
+        if self.kind != "switch":
+            return {}
+        cases = enumerate(objects_in(self.type_properties.get("cases")))
+        return {f"cases[{index}].activities": case.get("value") for index, case in cases} | {"defaultActivities": None}
 
     def body(self, path: str = "activities") -> "Graph":
         return self.bodies.get(path) or Graph([])
@@ -119,13 +135,13 @@ class Node:
 
     @cached_property
     def _references(self) -> list[Reference]:
-        return _references_in(self.definition)
+        return read_by(self.definition)
 
     @cached_property
     def own_references(self) -> list[Reference]:
         """What its settings read, without the activities inside it."""
         inner = (*BODY_KEYS, "cases") if self.kind in CONTAINERS else ()
-        return _references_in({key: value for key, value in self.type_properties.items() if key not in inner})
+        return read_by({key: value for key, value in self.type_properties.items() if key not in inner})
 
     @cached_property
     def variables_written(self) -> set[str]:
@@ -141,10 +157,18 @@ class Graph:
         self.nodes = [Node(activity, self) for activity in objects_in(activities)]
         self.by_key = {node.key: node for node in self.nodes}
 
+    @classmethod
+    def of(cls, pipeline: Resource) -> "Graph":
+        return cls(pipeline.properties.get("activities"))
+
     def walk(self) -> Iterator[Node]:
         """Each activity, followed by those inside it."""
         for node in self.nodes:
             yield from node.walk()
+
+    def active_nodes(self) -> list[Node]:
+        """Like `walk`, but without inactive activities and those inside them."""
+        return [node for node in self.walk() if node.active and not node.in_inactive_container]
 
     def find(self, name: str) -> Node | None:
         """The first activity of that name, at any depth."""
@@ -224,7 +248,8 @@ class Graph:
         return {node: [self.by_key[key] for key in node.parents if key in self.by_key] for node in self.nodes}
 
 
-def _references_in(value: Any) -> list[Reference]:
+def read_by(value: Any) -> list[Reference]:
+    """What the expressions in some JSON refer to. Those that do not parse are left out."""
     found: list[Reference] = []
     for _, text in expressions_in(value):
         try:

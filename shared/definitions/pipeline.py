@@ -10,7 +10,8 @@ from shared.definitions.settings import Json, Settings
 
 Condition = Literal["Succeeded", "Failed", "Completed", "Skipped"]
 BODY_KEYS = ("activities", "ifTrueActivities", "ifFalseActivities", "defaultActivities")
-CONTAINERS = ("foreach", "until", "ifcondition", "switch")
+LOOPS = ("foreach", "until")
+CONTAINERS = (*LOOPS, "ifcondition", "switch")
 # As in ADF, these ignore a policy's retry and timeout. Only secureInput and secureOutput apply.
 UNRETRIED = (*CONTAINERS, "setvariable", "appendvariable", "filter", "wait", "fail")
 

@@ -35,7 +35,7 @@ def _reached(factory: Factory, node: Node, seen: frozenset[str] = frozenset()) -
         yield inner
         if (name := inner.called_pipeline) and name not in seen and (called := factory.find("pipeline", name)):
             seen |= {name}
-            for each in Graph(called.properties.get("activities")).nodes:
+            for each in Graph.of(called).nodes:
                 yield from _reached(factory, each, seen)
 
 

@@ -136,8 +136,7 @@ class _Finder:
 
     def activities(self, pipeline: Resource) -> list[Node]:
         if pipeline.name not in self._activities:
-            nodes = Graph(pipeline.properties.get("activities")).walk()
-            self._activities[pipeline.name] = [node for node in nodes if node.active and not node.in_inactive_container]
+            self._activities[pipeline.name] = Graph.of(pipeline).active_nodes()
         return self._activities[pipeline.name]
 
     @cached_property

@@ -118,7 +118,7 @@ def rerun(
     )
     recovery = Recovery(reference) if from_failure else None
     if from_activity:
-        graph = Graph(factory.get("pipeline", start.pipeline).properties.get("activities"))
+        graph = Graph.of(factory.get("pipeline", start.pipeline))
         recovery = recovering.from_activity(runtime.tables, reference, graph, from_activity)
     run_id = run_id or new_id()
     again = msgspec.structs.replace(

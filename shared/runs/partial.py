@@ -54,7 +54,7 @@ def left_out(pipeline: Resource, debug: Debug | None) -> list[str]:
     if debug is None:
         return []
     kept = {node.key for node in Graph(part_to_run(pipeline, debug).get("activities")).walk()}
-    everything = Graph(pipeline.properties.get("activities")).walk()
+    everything = Graph.of(pipeline).walk()
     return [f"{pipeline.name}/{node.name}" for node in everything if node.key not in kept]
 
 

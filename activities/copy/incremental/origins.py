@@ -81,7 +81,7 @@ def _table(job: CopyJob) -> str:
 
 def _node(job: CopyJob) -> Node | None:
     pipeline = job.call.resolver.factory.find("pipeline", job.call.pipeline)
-    return Graph(pipeline.properties.get("activities") or []).find(job.call.name) if pipeline else None
+    return Graph.of(pipeline).find(job.call.name) if pipeline else None
 
 
 def _chosen_sink(job: CopyJob) -> dict[str, str]:

@@ -105,7 +105,7 @@ def default_timeouts(factory: Factory, checked: list[Resource]) -> Iterator[Find
 def _graphs(checked: list[Resource]) -> Iterator[tuple[Resource, Graph]]:
     """Each list of activities that can run."""
     for pipeline in (each for each in checked if each.kind == "pipeline"):
-        graphs = [Graph(pipeline.properties.get("activities"))]
+        graphs = [Graph.of(pipeline)]
         for graph in graphs:
             graphs += [body for node in graph.nodes if node.active for body in node.bodies.values()]
             if not graph.cycle:

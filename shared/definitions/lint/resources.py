@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from shared.credentials import credentials_in, is_credential_name
 from shared.definitions.factory import KINDS, LABELS, Factory, Resource
-from shared.definitions.graph import Graph
+from shared.definitions.graph import Graph, read_by
 from shared.definitions.lint.findings import Finding
 from shared.definitions.loading.files import as_object
-from shared.expressions import ExpressionError, expressions_in, is_expression, references
+from shared.expressions import is_expression
 
 # Masked, or standing for a value that a deployment fills in.
 _NO_SECRET = re.compile(r"(?i)\*\*\*|redacted|xxx|^\W*$|^(?:true|false|none|null)$|[<{$#%\[(]\w[\w .:'-]*[>}#%\])]|^__")
@@ -44,12 +43,9 @@ def unused(factory: Factory, checked: list[Resource]) -> Iterator[Finding]:
 
 def unused_parameters(factory: Factory, checked: list[Resource]) -> Iterator[Finding]:
     for resource in checked:
-        used = set()
-        for _, text in expressions_in(resource.properties):
-            with suppress(ExpressionError):
-                used |= {(use.kind == "variable", use.name.lower()) for use in references(text)}
+        used = {(use.kind == "variable", use.name.lower()) for use in read_by(resource.properties)}
         # A variable that is only set is still shown in the run's record.
-        nodes = Graph(resource.properties.get("activities")).walk()
+        nodes = Graph.of(resource).walk()
         used |= {(True, str(node.type_properties.get("variableName")).lower()) for node in nodes}
         for key in ("parameters", "variables") if resource.kind in ("pipeline", "dataset", "linkedService") else ():
             for name in as_object(resource.properties.get(key)):

@@ -4,13 +4,12 @@ from itertools import islice
 
 from shared.definitions.graph import Graph, Node
 from shared.definitions.loading.activities import all_activities
-from shared.definitions.pipeline import CONTAINERS, bodies_of
+from shared.definitions.pipeline import CONTAINERS, LOOPS, bodies_of
 from shared.definitions.settings import at
 from shared.definitions.validation.inspector import Inspector
 
 MAX_ACTIVITIES = 20_000
 _ADF_MAX_ACTIVITIES = 120
-_LOOPS = ("foreach", "until")
 
 
 def checked_graph(inspector: Inspector) -> Graph:
@@ -62,5 +61,5 @@ def _check_dependencies(inspector: Inspector, node: Node, pipeline: Graph) -> No
 
 def _adf_refuses(node: Node, container: Node) -> bool:
     if node.kind in CONTAINERS:
-        return node.kind in _LOOPS or container.kind not in _LOOPS
+        return node.kind in LOOPS or container.kind not in LOOPS
     return node.kind == "validation"
