@@ -114,7 +114,7 @@ def index(runtime: Runtime, request: Request) -> Index:
         factory = folder.factory
         if request.query.get("version") == folder.version:
             return Index(folder.version, None)
-        resources = (each for named in factory.resources.values() for each in named.values())
+        resources = factory.every_resource()
         files = ((each, File(each.file, folder.data(each.file) or b"", {})) for each in resources)
         entries = [_entry(factory, each, etag_of(runtime, file)) for each, file in files]
         done = folder.undoable()

@@ -76,9 +76,7 @@ class Changes:
 def _needs(factory: Factory, pipeline: str) -> object:
     part = factory.needed_by(pipeline)
     resources = {
-        (each.kind, each.name): (each.properties, each.broken, each.library_variables)
-        for named in part.resources.values()
-        for each in named.values()
+        (each.kind, each.name): (each.properties, each.broken, each.library_variables) for each in part.every_resource()
     }
     return part.name, part.global_parameters, resources
 

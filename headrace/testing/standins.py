@@ -221,9 +221,7 @@ class StandIns:
 
     def _assumed_types(self) -> list[str]:
         """The types that references assume for a linked service whose name is computed, as Fabric's are."""
-        references = references_in(
-            [each.properties for named in self._factory.resources.values() for each in named.values()]
-        )
+        references = references_in([each.properties for each in self._factory.every_resource()])
         return [reference["standIn"] for _, _, reference in references if reference.get("standIn")]
 
 

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from headrace.trying.demands import FactoryDemands
 from headrace.trying.values import Values
 from shared.definitions.factory import Factory
+from shared.definitions.parameters import type_of_value
 from shared.definitions.settings import Json
 from shared.definitions.validation import validate
 from shared.runs.runtime import real_time
 
 _LACKING = re.compile(r"The ARM parameter '(.+?)' has no value")
-_TYPES = {bool: "bool", int: "int", float: "float", list: "array", dict: "object"}
 
 
 def deployed(load: Callable[[Json], Factory]) -> tuple[Factory, dict[str, str]]:
@@ -34,7 +34,7 @@ def deployed(load: Callable[[Json], Factory]) -> tuple[Factory, dict[str, str]]:
     if not factory.global_parameters:  # if it has some, one that is missing is a fault
         for shape in demands.global_parameters.fields.values():
             value = values.of(shape)
-            factory.global_parameters[shape.name] = {"type": _TYPES.get(type(value), "string"), "value": value}
+            factory.global_parameters[shape.name] = {"type": type_of_value(value), "value": value}
             made_up[f"the global parameter {shape.name}"] = shape.name
     return factory, made_up
 
@@ -43,7 +43,7 @@ def _with_template_values(load: Callable[[Json], Factory]) -> tuple[Factory, dic
     """Text will not do for a parameter that holds part of a definition, so what it does not mend stays as it was."""
     original = factory = load({})
     values: Json = {}
-    while lacking := {name for each in _broken(factory) for name in _LACKING.findall(each)} - set(values):
+    while lacking := _lacking(factory) - set(values):
         values |= {name: f"made-up-{name}" for name in lacking}
         factory = load(values)
     if values:
@@ -53,5 +53,6 @@ def _with_template_values(load: Callable[[Json], Factory]) -> tuple[Factory, dic
     return factory, {f"the template parameter {name}": value for name, value in values.items()}
 
 
-def _broken(factory: Factory) -> list[str]:
-    return [each.broken for named in factory.resources.values() for each in named.values()]
+def _lacking(factory: Factory) -> set[str]:
+    """The template parameters that need a value."""
+    return {name for each in factory.every_resource() for name in _LACKING.findall(each.broken)}

@@ -107,6 +107,9 @@ class Factory(msgspec.Struct):
     def all(self, kind: Kind) -> list[Resource]:
         return list(self.resources.get(kind, {}).values())
 
+    def every_resource(self) -> list[Resource]:
+        return [resource for named in self.resources.values() for resource in named.values()]
+
     def library_of(self, pipeline: Resource) -> Json:
         """The pipeline's `pipeline().libraryVariables`."""
         given = {name.lower() for name in self.library_variables}

@@ -32,6 +32,11 @@ def kind_of(declared: str) -> str:
     return _ALIASES.get(declared.lower(), declared.lower())
 
 
+def type_of_value(value: Any) -> str:
+    """The type to declare for a parameter that has this value."""
+    return {bool: "bool", int: "int", float: "float", list: "array", dict: "object"}.get(type(value), "string")
+
+
 def typed(value: Any, declared: str, what: str, name: str = "") -> Any:
     """Converts a value, which may be JSON in text, to a declared type. `what` names it in the error."""
     kind, is_secret = kind_of(declared), False

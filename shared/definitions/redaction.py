@@ -81,7 +81,7 @@ def redact_error(factory: Factory, error: ExpressionError) -> str:
 def _without_hidden(factory: Factory, texts: list[str]) -> list[str]:
     if not texts:
         return []
-    properties = [each.properties for named in factory.resources.values() for each in named.values()]
+    properties = [each.properties for each in factory.every_resource()]
     whole, joined = [factory.global_parameters, *properties], "\n".join(texts)
     hidden = set(texts_in(whole)) - set(texts_in(redact(factory, whole)))
     # Excerpts show unprintable characters as spaces.

@@ -182,7 +182,7 @@ class Folder:
         return (self.root / label).stat().st_mode
 
     def users_of(self, resource: Resource) -> list[Resource]:
-        others = (each for named in self.factory.resources.values() for each in named.values() if each is not resource)
+        others = (each for each in self.factory.every_resource() if each is not resource)
         kind, name = resource.kind, resource.name
         return [each for each in others if with_resource_renamed(each.properties, kind, name, "") != each.properties]
 
@@ -191,8 +191,7 @@ class Folder:
         with self.lock:
             self.refresh()
             change(factory := self.factory.copy())
-            resources = (each for named in factory.resources.values() for each in named.values())
-            added = (each for each in resources if each is not self.factory.find(each.kind, each.name))
+            added = (each for each in factory.every_resource() if each is not self.factory.find(each.kind, each.name))
             changes = [self.creation(each.kind, each.name, each.properties) for each in added]
             if factory.global_parameters != self.factory.global_parameters:
                 changes.append(self._global_parameters_change(factory.global_parameters))

@@ -110,7 +110,7 @@ class _Loader:
             self._fabric([self.path])
         else:
             self._document(self.path, read_json(self.path), None)
-        resources = [resource for named in self.factory.resources.values() for resource in named.values()]
+        resources = self.factory.every_resource()
         if not resources and (not may_be_empty or self._inner_factory()):
             raise UsageError("\n".join(self.factory.unreadable.values()) or self._nothing_found())
         version1.normalise(resources, self.factory)

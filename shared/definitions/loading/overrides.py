@@ -9,13 +9,12 @@ from shared.credentials import MASK, holds_mask
 from shared.definitions.factory import Factory, Resource, references_in
 from shared.definitions.loading.files import as_object, read_json
 from shared.definitions.loading.spelling import respell
-from shared.definitions.parameters import TYPES, typed
+from shared.definitions.parameters import TYPES, type_of_value, typed
 from shared.definitions.settings import Json
 from shared.errors import UsageError, did_you_mean
 from shared.expressions import lookup
 
 _SERVICE_KEYS = ("type", "parameters", "connectVia", "version", "annotations", "description")
-_VALUE_TYPES = {bool: "bool", int: "int", float: "float", list: "array", dict: "object"}
 
 
 class Overrides(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
@@ -92,15 +91,14 @@ def _refuse_misspelling(factory: Factory, name: str) -> None:
     close = get_close_matches(name.lower(), others, n=1, cutoff=0.85)
     if close and not any(
         kind == "linkedService" and str(reference["referenceName"]).lower() == name.lower()
-        for named in factory.resources.values()
-        for resource in named.values()
+        for resource in factory.every_resource()
         for _, kind, reference in references_in(resource.properties)
     ):
         raise UsageError(f"Nothing uses the overridden linked service '{name}'. Did you mean '{others[close[0]]}'?")
 
 
 def _global_parameter(name: str, declared: Json, value: Any) -> Json:
-    kind = str(declared.get("type") or _VALUE_TYPES.get(type(value), "string"))
+    kind = str(declared.get("type") or type_of_value(value))
     if isinstance(value, dict) and value.keys() == {"type", "value"} and str(value["type"]).lower() in TYPES:
         kind, value = value["type"], value["value"]
     return {"type": kind, "value": typed(value, kind, f"Global parameter '{name}'")}
