@@ -15,6 +15,11 @@ _BELIEVED_AFTER = timedelta(minutes=2)
 _UPTIME_CLOCK = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
 
 
+def assume_utc(moment: datetime) -> datetime:
+    """A time that has a zone keeps it."""
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 def _uptime() -> timedelta:
     """Nobody can set it. It includes the time that the machine was asleep."""
     return timedelta(0, time.monotonic() if _UPTIME_CLOCK is None else time.clock_gettime(_UPTIME_CLOCK))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from shared.clock import assume_utc
 from shared.definitions.settings import Json
 from shared.definitions.triggers import CREATED, DELETED, BlobEventRules, CustomEventRules
 from shared.errors import UsageError
@@ -176,8 +177,7 @@ def _blob_event(event: GridEvent) -> BlobEvent | None:
 
 def _time_of(event: GridEvent) -> datetime | None:
     try:
-        time = datetime.fromisoformat(event.event_time or "")
-        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        return assume_utc(datetime.fromisoformat(event.event_time or "")).astimezone(UTC)
     except (ValueError, OverflowError):
         return None
 

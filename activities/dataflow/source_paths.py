@@ -12,6 +12,7 @@ from activities.endpoints.files.moving import delete_moved, unfinished
 from activities.endpoints.files.places import Place
 from activities.endpoints.files.selection import below, has_wildcard, in_window, listed_files, select
 from activities.turns.arrivals import Arrivals, Choice, note_listing
+from shared.clock import assume_utc
 from shared.connections.resolver import Service
 from shared.dataflows.options import FileSource
 from shared.dataflows.types import FlowError
@@ -86,7 +87,7 @@ def _time(text: str) -> datetime | None:
         time = datetime.fromtimestamp(int(text) / 1000, UTC) if text.isdigit() else datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise FlowError(f"'{text}' is not a time.") from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return assume_utc(time)
 
 
 def _alternatives(pattern: str) -> list[str]:

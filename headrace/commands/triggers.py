@@ -7,6 +7,7 @@ from headrace.commands.common import FACTORY_HELP, Commands, Options, add_verb
 from headrace.commands.following import CommandFactory
 from headrace.commands.report import when
 from headrace.commands.terminal import print_json, print_list, say
+from shared.clock import assume_utc
 from shared.definitions.triggers import ScheduleRules, TumblingRules
 from shared.errors import UsageError
 from triggers.calendars import firings
@@ -69,7 +70,7 @@ def preview(options: Options) -> int:
     if not 1 <= options.count <= _MOST_PREVIEWED:
         raise UsageError(f"--count must be from 1 to {_MOST_PREVIEWED:,}.")
     start = options.start or datetime.now(UTC)
-    moments = islice(firings(trigger.rules, start if start.tzinfo else start.replace(tzinfo=UTC)), options.count)
+    moments = islice(firings(trigger.rules, assume_utc(start)), options.count)
     times = [moment.isoformat().replace("+00:00", "Z") for moment in moments]
     if options.json:
         print_json(times)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from shared.clock import assume_utc
 from shared.errors import UsageError
 
 
@@ -24,4 +25,4 @@ def moment(text: str, where: str) -> datetime:
         parsed = None
     if parsed is None or not 1971 <= parsed.year <= 2999:
         raise UsageError(f"{where} must be a time such as 2024-01-31T06:00:00Z, from 1971 to 2999, not '{text}'.")
-    return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    return assume_utc(parsed).astimezone(UTC)

@@ -8,13 +8,14 @@ convert, and null or (for anything but text) an empty string means the default.
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
+from shared.clock import assume_utc
 from shared.definitions.adf_keys import is_ignored_by_adf
 from shared.errors import UsageError, did_you_mean
 from shared.expressions import Scope, is_expression, is_wrapper, lookup, resolve, to_text
@@ -125,8 +126,7 @@ def parse_time(text: str) -> datetime:
 
 def parse_instant(text: str) -> datetime:
     """Like `parse_time`, and in UTC unless the text has a zone."""
-    moment = parse_time(text)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return assume_utc(parse_time(text))
 
 
 def _text(value: Any) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 
 import msgspec
 
+from shared.clock import assume_utc
 from shared.definitions.settings import Json
 from shared.errors import ActivityError
 from shared.expressions import to_text
@@ -131,7 +132,7 @@ def http_date(text: str) -> datetime | None:
         moment = parsedate_to_datetime(text)
     except (ValueError, OverflowError):
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return assume_utc(moment)
 
 
 def linked(url: str, link: str) -> str:

@@ -5,12 +5,12 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
+from shared.clock import assume_utc
 from shared.errors import UsageError
 
 
 def _time(text: str) -> datetime:
-    moment = datetime.fromisoformat(text)
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return assume_utc(datetime.fromisoformat(text)).astimezone(UTC)
 
 
 def _number(text: str) -> Decimal:

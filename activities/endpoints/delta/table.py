@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import reduce
 from itertools import chain
 from operator import and_
@@ -17,6 +17,7 @@ from deltalake.exceptions import CommitFailedError, TableNotFoundError
 
 from activities.call import Call
 from activities.endpoints import Batches
+from shared.clock import assume_utc
 from shared.dataflows import arrow
 from shared.dataflows.plan import DELETE, INSERT, OPERATION, UPDATE, UPSERT
 from shared.dataflows.types import identifier
@@ -85,7 +86,7 @@ class Table:
                 delta.load_as_version(version)
             elif timestamp:
                 wanted = datetime.fromisoformat(timestamp)
-                wanted = wanted if wanted.tzinfo else wanted.replace(tzinfo=UTC)
+                wanted = assume_utc(wanted)
                 delta.load_as_version(wanted)
                 if delta.version() == 0 and (delta.metadata().created_time or 0) > wanted.timestamp() * 1000:
                     raise ActivityError(f"The Delta table '{self.path}' did not exist yet at {timestamp}.")

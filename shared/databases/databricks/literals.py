@@ -1,7 +1,7 @@
 """Spark SQL as a cluster takes it: one statement at a time and, before Databricks Runtime 14.1, no bound values."""
 
 from base64 import b64encode
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlglot
 
+from shared.clock import assume_utc
 from shared.databases.model import Column
 from shared.formats.encodings import text_bytes
 from shared.formats.json.encoding import json_text
@@ -40,7 +41,7 @@ def literal(value: Any) -> str:
     if isinstance(value, float | Decimal):
         return f"CAST('{value}' AS DOUBLE)" if isinstance(value, float) else f"{value:f}"
     if isinstance(value, datetime):
-        return f"CAST('{value.replace(tzinfo=value.tzinfo or UTC).isoformat()}' AS TIMESTAMP)"
+        return f"CAST('{assume_utc(value).isoformat()}' AS TIMESTAMP)"
     if isinstance(value, date):
         return f"CAST('{value}' AS DATE)"
     return f"X'{value.hex()}'" if isinstance(value, bytes) else _text(str(value).encode())

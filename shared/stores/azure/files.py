@@ -3,7 +3,6 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +11,7 @@ from azure.core.credentials import AzureNamedKeyCredential
 from azure.core.exceptions import AzureError, HttpResponseError, ResourceNotFoundError
 from azure.storage.fileshare import ShareClient
 
+from shared.clock import assume_utc
 from shared.connections.resolver import Service
 from shared.definitions.stores import FileStorage
 from shared.errors import ActivityError
@@ -117,9 +117,7 @@ class _Share(Session):
 
 
 def _entry(path: str, item: Any) -> Entry:
-    modified, created = (
-        moment and moment.replace(tzinfo=moment.tzinfo or UTC) for moment in (item.last_modified, item.creation_time)
-    )
+    modified, created = (moment and assume_utc(moment) for moment in (item.last_modified, item.creation_time))
     if item.is_directory:
         return Entry(path, True, 0, modified, created=created)
     return Entry(path, False, item.size, modified, (item.etag or "").strip('"'), created=created)
