@@ -6,7 +6,7 @@ would take the quotes of these shapes for quoted data.
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +16,7 @@ from activities.call import Call
 from shared.databases.model import CannotConnect, DatabaseError
 from shared.definitions import catalog
 from shared.definitions.catalog.entries import FileConnector
-from shared.errors import ActivityError
+from shared.errors import ActivityError, with_causes
 from shared.runs.messages import Reply
 from shared.stores.errors import PathNotFound
 
@@ -81,7 +81,7 @@ def metadata(call: Call, error: ActivityError, reply: Reply) -> Reply:
 
 
 def procedure(call: Call, error: ActivityError, reply: Reply) -> Reply:
-    if not any(isinstance(each, DatabaseError) for each in _chain(error)):
+    if not any(isinstance(each, DatabaseError) for each in with_causes(error)):
         return _reworded(reply, "2402", str)
     number = _sql_number(error)
     opening = f"Execution fail against sql server. Sql error number: {number or 0}. Error Message: "
@@ -112,7 +112,7 @@ def _transfer_message(side: str, cause: _Cause) -> Callable[[str], str]:
 
 
 def _cause(call: Call, error: ActivityError) -> _Cause:
-    for each in _chain(error):
+    for each in with_causes(error):
         if isinstance(each, PathNotFound) and error.code == each.code:
             return _Cause(_not_found(call, each), "{} ErrorCode: 'PathNotFound'.".format, is_missing_path=True)
         if isinstance(each, CannotConnect) and not error.code:
@@ -133,11 +133,4 @@ def _not_found(call: Call, error: PathNotFound) -> str:
 
 
 def _sql_number(error: ActivityError) -> int | None:
-    return next((each.number for each in _chain(error) if isinstance(each, DatabaseError) and each.number), None)
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that it was raised for."""
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
+    return next((each.number for each in with_causes(error) if isinstance(each, DatabaseError) and each.number), None)

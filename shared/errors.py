@@ -1,6 +1,6 @@
 """Errors that users are meant to read. Anything else that escapes is a fault in Headrace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 
@@ -40,10 +40,15 @@ class CannotRunHere(ActivityError):
     CODE = "HeadraceCannotRun"
 
 
-def cannot_run_here(error: BaseException | None) -> bool:
-    while error and not isinstance(error, CannotRunHere):
+def with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then each one that was being handled when the last was raised."""
+    while error:
+        yield error
         error = error.__cause__ or error.__context__
-    return error is not None
+
+
+def cannot_run_here(error: BaseException | None) -> bool:
+    return any(isinstance(each, CannotRunHere) for each in with_causes(error))
 
 
 class Stopped(HeadraceError):
@@ -57,6 +62,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(name.lower(), by_lower, n=1)
     return f" Did you mean '{by_lower[close[0]]}'?" if close else ""
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def shortened(text: str, longest: int) -> str:

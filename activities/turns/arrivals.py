@@ -18,6 +18,7 @@ from activities.endpoints.files.selection import select
 from activities.turns.places import in_store, written_folder
 from shared.connections.resolver import Service
 from shared.definitions.files import StoreReadSettings
+from shared.errors import first_few
 from shared.runs import rows, series
 from shared.state.tables import with_prefix
 from shared.state.turns import Turn
@@ -102,9 +103,8 @@ class Arrivals:
             return set()
         late = unlisted.intersection(entry.path for choice in self.choices for entry in choice.files(self._store))
         if late:
-            names = ", ".join(f"'{path}'" for path in sorted(late)[:_MOST_NAMED])
-            more = f" and {len(late) - _MOST_NAMED:,} more" if len(late) > _MOST_NAMED else ""
-            self._call.warn(f"Left for the next run, having arrived or changed after this one read: {names}{more}.")
+            names = first_few([f"'{path}'" for path in sorted(late)], _MOST_NAMED)
+            self._call.warn(f"Left for the next run, having arrived or changed after this one read: {names}.")
         return late
 
 

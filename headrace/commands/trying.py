@@ -16,6 +16,7 @@ from headrace.commands.common import (
 from headrace.commands.terminal import counted, print_json, printable
 from headrace.factory import Factory
 from headrace.trying.report import Trial
+from shared.errors import first_few
 
 _LISTED = 8
 _BLAMES = {
@@ -83,9 +84,7 @@ def _described(trial: Trial, most: int | None) -> Iterator[str]:
         "Stubbed": trial.stubbed,
         "Not reached": trial.unreached,
     }
-    for title, names in lists.items():
-        more = f" and {len(names) - most:,} more" if most and len(names) > most else ""
-        lines += [f"{title}: {', '.join(names[:most])}{more}"] * bool(names)
+    lines += [f"{title}: {first_few(names, most or len(names))}" for title, names in lists.items() if names]
     lines += [f"Warning from {each.activity_name}: {each.message}" for each in trial.warnings[:most]]
     lines += [f"Warnings left out: {len(trial.warnings[most:]):,}"] * bool(most and trial.warnings[most:])
     lines += [f"Kept as run {trial.run_id}"] * bool(trial.run_id)

@@ -9,6 +9,7 @@ import msgspec
 import yaml
 
 from shared.errors import UsageError, did_you_mean
+from shared.expressions.values import map_scalars
 
 MOST_BYTES = 1024 * 1024
 MOST_VALUES = 500_000  # once aliases are expanded
@@ -85,11 +86,7 @@ def section(model: type[S], data: Any, where: str) -> S:
 
 def plain(value: Any) -> Any:
     """The value as ordinary JSON data, with floats for decimals."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    return float(value) if isinstance(value, Decimal) else value
+    return map_scalars(value, lambda each: float(each) if isinstance(each, Decimal) else each)
 
 
 def as_written(value: Any) -> Any:

@@ -24,6 +24,7 @@ from shared.definitions import catalog
 from shared.definitions.factory import Factory
 from shared.definitions.settings import Json, at
 from shared.errors import HeadraceError, UsageError
+from shared.expressions.values import map_scalars
 from shared.runs.masking import SECURE_OUTPUT
 from shared.runs.records import FAILURES, ActivityRun, PipelineRun
 
@@ -277,11 +278,7 @@ def _any_failed(records: list[ActivityRun]) -> bool:
 
 def _unmasked(value: Any) -> Any:
     """Records hold no secrets, and a run refuses their masks."""
-    if isinstance(value, dict):
-        return {key: _unmasked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_unmasked, value))
-    return value.replace(MASK, SECRET) if isinstance(value, str) else value
+    return map_scalars(value, lambda each: each.replace(MASK, SECRET) if isinstance(each, str) else each)
 
 
 def _work(records: Iterable[ActivityRun]) -> Counter[tuple[object, ...]]:

@@ -1,9 +1,7 @@
 """Makes references follow a new name. Each function returns a changed copy."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from typing import Any, Literal
 
 from shared.definitions.factory import REFERENCE_TYPES, Kind
@@ -12,6 +10,7 @@ from shared.definitions.loading.files import as_object, objects_in
 from shared.definitions.settings import Json, at, literal
 from shared.errors import UsageError
 from shared.expressions import ExpressionError, is_expression, references
+from shared.expressions.values import map_scalars
 
 Part = Literal["activity", "parameter", "variable"]
 # What a reference under each key refers to. Forms go by this, and so do hand-written references that lack a `type`.
@@ -47,7 +46,9 @@ def with_resource_renamed(value: Any, kind: Kind, old: str, new: str, key: str =
 
 def with_part_renamed(properties: Json, part: Part, old: str, new: str) -> Json:
     """Renames an activity, a parameter or a variable in the definition that holds it."""
-    result: Json = _with_texts(deepcopy(properties), lambda text: _in_expression(text, part, old, new))
+    result: Json = map_scalars(
+        properties, lambda each: _in_expression(each, part, old, new) if is_expression(each) else each
+    )
     activities = list(all_activities(result.get("activities")))
     if part == "activity":
         for activity in activities:
@@ -77,14 +78,6 @@ def require_free(properties: Json, part: Part, old: str, new: str) -> None:
 
 def _is(name: Any, wanted: str) -> bool:
     return isinstance(name, str) and name.lower() == wanted.lower()
-
-
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_texts(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_texts(item, change) for item in value]
-    return change(value) if isinstance(value, str) and is_expression(value) else value
 
 
 def _in_expression(text: str, part: Part, old: str, new: str) -> str:

@@ -15,7 +15,7 @@ from shared.expressions.evaluator import select
 from shared.expressions.parser import Access, Call, Interpolation, Literal, Node, parse
 from shared.expressions.properties import resolve
 from shared.expressions.scope import Scope
-from shared.expressions.values import is_blank, to_text
+from shared.expressions.values import is_blank, map_scalars, to_text
 
 # Unicode sets these aside for a program's own use. GAP comes before a value that is empty or white space, and NO_NAME
 # before one such as `/`, which is fine as a separator or a root. _NULL stands for a whole value that is null.
@@ -33,7 +33,7 @@ def unmarked(value: Any) -> Any:
     def real(one: Any) -> Any:
         return None if one == _NULL else one.replace(GAP, "").replace(NO_NAME, "") if type(one) is str else one
 
-    return _each_scalar(value, real)
+    return map_scalars(value, real)
 
 
 def has_gap(value: Any) -> bool:
@@ -67,16 +67,10 @@ def apply_marked(function: Callable[..., Any], arguments: list[Any], errors: typ
     if not (isinstance(real, str | list | dict) and has_gap(arguments)):
         return real
     try:
-        marked = function(*_each_scalar(arguments, lambda one: GAP if one == _NULL else one))
+        marked = function(*map_scalars(arguments, lambda one: GAP if one == _NULL else one))
     except errors:
         marked = real
     return marked if unmarked(marked) == real and has_gap(marked) else mark_blank(real)
-
-
-def _each_scalar(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_scalar(item, change) for key, item in value.items()}
-    return [_each_scalar(item, change) for item in value] if isinstance(value, list) else change(value)
 
 
 def _evaluate(text: str, scope: Scope) -> Any:

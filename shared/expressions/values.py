@@ -3,7 +3,7 @@
 import json
 import math
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from shared.expressions.errors import ExpressionError
@@ -39,6 +39,13 @@ def lookup(mapping: Mapping[str, Any], name: str) -> str | None:
         return name
     lower = name.lower()
     return next((key for key in mapping if key.lower() == lower), None)
+
+
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of JSON, with `change` applied to all that is neither an object nor an array."""
+    if isinstance(value, dict):
+        return {key: map_scalars(item, change) for key, item in value.items()}
+    return [map_scalars(item, change) for item in value] if isinstance(value, list) else change(value)
 
 
 def to_text(value: Any) -> str:

@@ -6,6 +6,8 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from shared.errors import first_few
+
 # An error stops a pipeline from running. A warning may fail a run. A note is about ADF, or for information.
 Severity = Literal["error", "warning", "note"]
 _MOST_NAMED = 5
@@ -29,8 +31,7 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
         resource = "" if f"/{name}." in f"/{self.file}" else self.resource
         places = (self.file, resource, self.activity and f"activity '{self.activity}'", self.property)
         lines = (": ".join(filter(None, places)), self.excerpt, self.message + (self.rule and f" [{self.rule}]"))
-        more = f" and {len(self.blocks) - _MOST_NAMED:,} more" * (len(self.blocks) > _MOST_NAMED)
-        blocks = self.blocks and f"It blocks: {', '.join(self.blocks[:_MOST_NAMED])}{more}"
+        blocks = self.blocks and f"It blocks: {first_few(self.blocks, _MOST_NAMED)}"
         return "\n".join(filter(None, (*lines, blocks or "")))
 
 
