@@ -4,18 +4,17 @@ import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from api.queries import Page
 from api.runs import DebugRun, Rerun
 from headrace import waiting
-from headrace.client import Api, matching, open_api
-from headrace.factory_files import FactoryFiles, StrPath
+from headrace.client import Api, open_api
+from headrace.factory_files import StrPath
+from headrace.factory_operations import FactoryOperations
 from headrace.results import Run
 from monitor.debugging import Debugging, Evaluated, start_debug_run
 from monitor.why_types import Why
@@ -24,27 +23,19 @@ from shared.definitions.loading import Overrides, load_factory, load_overrides
 from shared.definitions.settings import Json
 from shared.errors import UsageError, did_you_mean
 from shared.expressions import ExpressionError
-from shared.runs.callers import Change, Role
 from shared.runs.records import STATUSES, PipelineRun
 from shared.runs.retention import purge_if_due
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from api.keys import Key
-    from api.publication import Published
-    from api.watermarks import Watermark
-    from headrace.backups import Backup, Restored
     from headrace.tables import SqlSession
     from headrace.testing.runner import Result
     from headrace.trying.report import Trial
-    from monitor.alerts.watching import Receiver
     from monitor.profile_types import Profile
-    from triggers.operations import TriggerStatus
-    from triggers.records import TriggerRun
 
 
-class Factory(FactoryFiles):
+class Factory(FactoryOperations):
     """A factory's definitions, and the home folder or server that keeps its runs.
 
     The arguments mean what FACTORY and the options of the same names mean on the command line, and default to the same
@@ -254,133 +245,6 @@ class Factory(FactoryFiles):
         path, local = self._required_path(), self.environment.local
         return try_pipelines(path, self._load_with, pipelines, local, _as_json(parameters), *paths)
 
-    def deploy(self, *, force: bool = False) -> "Published":
-        """Publishes the definitions for the API and triggers, in place of those published before.
-
-        Without `force`, a file that cannot be read, or what looks like the wrong folder, raises UsageError.
-        """
-        definitions = self.definitions()
-        with self.open_api() as api:
-            return api.publish(definitions, self._required_path(), force=force)
-
-    def alerts(self) -> list["Receiver"]:
-        """The receivers of alerts, and what each has not been sent."""
-        return self._receivers("GET", "alerts")
-
-    def send_test_alert(self) -> list["Receiver"]:
-        """A receiver that did not take it has an `error`."""
-        return self._receivers("POST", "alerts", "test")
-
-    def _receivers(self, *request: str) -> list["Receiver"]:
-        from monitor.alerts.watching import Receiver
-
-        with self.open_api() as api:
-            return list(api.call(*request, answer=Page[Receiver]).value)
-
-    def triggers(self) -> list["TriggerStatus"]:
-        """The published triggers."""
-        from triggers.operations import TriggerStatus
-
-        with self.open_api() as api:
-            return list(api.call("GET", "triggerStatuses", answer=Page[TriggerStatus]).value)
-
-    def start_trigger(self, name: str) -> None:
-        """`headrace serve` or the Function app then fires it."""
-        self._post("triggers", name, "start")
-
-    def stop_trigger(self, name: str) -> None:
-        self._post("triggers", name, "stop")
-
-    def trigger_runs(self, name: str | None = None, *, limit: int = 50) -> list["TriggerRun"]:
-        """Trigger runs and windows, newest first."""
-        from triggers.records import TriggerRun
-
-        with self.open_api() as api:
-            listed = api.query("queryTriggerRuns", item=TriggerRun, body=matching(TriggerName=name))
-            return list(islice(listed, max(0, limit)))
-
-    def rerun_trigger_run(self, name: str, trigger_run_id: str) -> None:
-        """`headrace serve` or the Function app carries it out."""
-        self._post("triggers", name, "triggerRuns", trigger_run_id, "rerun")
-
-    def cancel_trigger_run(self, name: str, trigger_run_id: str) -> None:
-        """Cancels a tumbling window. `headrace serve` or the Function app carries it out."""
-        self._post("triggers", name, "triggerRuns", trigger_run_id, "cancel")
-
-    def watermarks(self) -> list["Watermark"]:
-        from api.watermarks import Watermark
-
-        with self.open_api() as api:
-            return list(api.call("GET", "watermarks", answer=Page[Watermark]).value)
-
-    def set_watermark(self, name: str, value: str) -> "Watermark":
-        """The next incremental copy starts at this value."""
-        from api.watermarks import Setting, Watermark
-
-        watermark: Watermark = self._post("watermarks", "set", body=Setting(name, value), answer=Watermark)
-        return watermark
-
-    def reset_watermark(self, name: str) -> None:
-        """The next incremental copy starts from the beginning."""
-        from api.watermarks import Reset
-
-        self._post("watermarks", "reset", body=Reset(name))
-
-    def confirm_watermark(self, name: str | None) -> None:
-        """After a restore: the sink has had no load since the backup. None says so of every watermark."""
-        from api.watermarks import Confirmation
-
-        self._post("watermarks", "confirm", body=Confirmation(name))
-
-    def add_key(self, name: str, role: Role) -> str:
-        """Returns the key, which cannot be read again."""
-        key: str = self._post("keys", body={"name": name, "role": role})["key"]
-        return key
-
-    def keys(self) -> list["Key"]:
-        from api.keys import Key
-
-        with self.open_api() as api:
-            return list(api.call("GET", "keys", answer=Page[Key]).value)
-
-    def remove_key(self, name: str) -> None:
-        with self.open_api() as api:
-            api.call("DELETE", "keys", name)
-
-    def audit(self, *, limit: int = 100) -> list[Change]:
-        """The changes to definitions, triggers, watermarks and keys, newest first."""
-        with self.open_api() as api:
-            return list(api.call("GET", "audit", answer=Page[Change], limit=str(limit)).value)
-
-    def backup(self, file: StrPath) -> "Backup":
-        """Copies the state to a file, without the encryption key. The state may be in use."""
-        from headrace.backups import back_up
-
-        self._refuse_url("backup")
-        return back_up(self.environment, Path(file))
-
-    def restore(self, file: StrPath, *, force: bool = False) -> "Restored":
-        """Without `force`, a home or storage account that holds state raises UsageError."""
-        from headrace.backups import restore
-
-        self._refuse_url("restore")
-        return restore(self.environment, Path(file), force)
-
-    def rotate_key(self) -> int:
-        """Replaces the encryption key. Returns how many values were encrypted again."""
-        from headrace.rotating import rotate_key
-
-        self._refuse_url("rotate-key")
-        return rotate_key(self.environment)
-
-    def open_api(self) -> AbstractContextManager[Api]:
-        """A client for any route of the REST API, on the server or in this process."""
-        if self.url and self._given_local:
-            raise UsageError(
-                f"--local cannot apply to the server that {self._url_source} names. Give it to `headrace serve`."
-            )
-        return open_api(self.environment, self.url)
-
     def _load_with(self, arm_parameters: Json) -> Definitions:
         overrides = load_overrides(self.environment.overrides) if self.environment.overrides else Overrides()
         values = arm_parameters | overrides.arm_parameters
@@ -407,20 +271,12 @@ class Factory(FactoryFiles):
             waiting.wait(api, run_id)
             raise
 
-    def _post(self, *path: str, body: object = None, answer: Any = Any) -> Any:
-        with self.open_api() as api:
-            return api.call("POST", *path, body=body, answer=answer)
-
     def _definitions_to_run(self) -> Definitions | None:
         if self.path is None and self.url and self._given_overrides:
             raise UsageError(
                 "With --url, --overrides can apply only to definitions that you give. Name the factory too."
             )
         return None if self.path is None else self.definitions()
-
-    def _refuse_url(self, method: str) -> None:
-        if self.url:
-            raise UsageError(f"`{method}` connects from this process, so it cannot act on the server at {self.url}.")
 
 
 def _as_json(parameters: Mapping[str, Any] | None) -> Json:
