@@ -7,7 +7,6 @@ from shared.definitions.settings import parse_instant
 from shared.definitions.triggers import TumblingRules, WindowDependency
 from shared.errors import UsageError
 from shared.expressions import ValueScope, resolve
-from shared.runs.messages import derived_id
 from shared.runs.records import timestamp
 from shared.runs.runtime import Runtime
 from triggers import records
@@ -34,7 +33,7 @@ def failed_ranges(state: TriggerState) -> list[range]:
 
 
 def window_run(runtime: Runtime, state: TriggerState, number: int) -> TriggerRun | None:
-    stored = records.find(runtime, derived_id(state.epoch, number))
+    stored = records.find(runtime, state.window_id(number))
     return stored.run if stored else None
 
 

@@ -1,8 +1,6 @@
 """Storage events where there is no Event Grid: each tick compares a listing with the one before."""
 
 import re
-import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +24,7 @@ from shared.state.tables import Conflict, Tables
 from shared.stores.base import Entry, Store
 from shared.stores.connect import open_store
 from shared.stores.errors import PathNotFound
+from shared.stores.writers import has_writer
 from triggers import firing
 from triggers.events import BlobEvent, account_of, fire_for, matches_path, occurrence_for
 from triggers.state import Published, TriggerState, change_state, listing_row, state_of
@@ -261,15 +260,6 @@ def _has_settled(store: Store, entry: Entry, seen: tuple[str, datetime] | None, 
 
 
 def _is_open(path: str) -> bool:
-    """Linux refuses a read lease on a file that any process has open for writing."""
-    if sys.platform != "linux":
-        return False
-    import fcntl
-
-    try:
-        with open(path, "rb") as file:
-            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the default signal of a broken lease would kill us
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    with suppress(OSError), open(path, "rb") as file:
+        return bool(has_writer(file.fileno()))
     return False

@@ -1,7 +1,6 @@
 """A window has succeeded once a rerun of its pipeline run has."""
 
 from shared.runs import history, series
-from shared.runs.messages import derived_id
 from shared.runs.records import PipelineRun
 from shared.runs.runtime import Runtime
 from triggers import records
@@ -33,5 +32,5 @@ def settle_window(runtime: Runtime, run: PipelineRun) -> None:
             WindowChange(state.last_change, number, attempt, "Succeeded", message, run.pipeline_name, run.run_id)
         )
 
-    if derived_id(state_of(runtime, run.invoked_by.name).epoch, number) == run.invoked_by.id:
+    if state_of(runtime, run.invoked_by.name).window_id(number) == run.invoked_by.id:
         write_records(runtime, change_state(runtime, run.invoked_by.name, succeed))

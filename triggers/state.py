@@ -11,7 +11,7 @@ from shared.definitions.factory import Factory, Resource
 from shared.definitions.settings import Json
 from shared.definitions.triggers import Rules, Trigger, read_trigger
 from shared.errors import UsageError
-from shared.runs.messages import new_id
+from shared.runs.messages import derived_id, new_id
 from shared.runs.runtime import Runtime
 from shared.state.tables import key_of, update
 
@@ -98,6 +98,10 @@ class TriggerState(msgspec.Struct, omit_defaults=True, rename=_STORED_AS):
     # Changes still to be recorded. The state is stored first, so no record shows a change that lost an ETag race.
     unrecorded: list[WindowChange] = []
     last_change: int = 0
+
+    def window_id(self, number: int) -> str:
+        """The id of that window's trigger run."""
+        return derived_id(self.epoch, number)
 
     def has_succeeded(self, number: int) -> bool:
         is_to_come = number in self.open or any(start <= number < stop for start, stop in self.backlog)

@@ -17,7 +17,6 @@ from shared.definitions.triggers import TumblingRules, WindowDependency
 from shared.definitions.validation import require_runnable
 from shared.errors import HeadraceError, NotFound, UsageError
 from shared.runs import history, series
-from shared.runs.messages import derived_id
 from shared.runs.records import FINISHED
 from shared.runs.runtime import Runtime
 from shared.runs.slices import as_run_by
@@ -115,7 +114,7 @@ def _cancel_runs(runtime: Runtime, state: TriggerState) -> None:
 
 
 def _number(trigger: Published, stored: StoredRun, state: TriggerState) -> int:
-    if stored.window is None or stored.run.trigger_run_id != derived_id(state.epoch, stored.window):
+    if stored.window is None or stored.run.trigger_run_id != state.window_id(stored.window):
         raise UsageError(f"That run is not a window of the trigger '{trigger.name}' as it is now.")
     return stored.window
 
@@ -232,7 +231,7 @@ class _Advance:
         if window.not_before and window.not_before > self.now:
             waits_for = f"retry {window.retries} at {window.not_before:%Y-%m-%d %H:%M:%S} UTC"
         if window.attempt and not waits_for:
-            reruns = series.members(self.runtime, firing.run_id_of(derived_id(state.epoch, number), 0))
+            reruns = series.members(self.runtime, firing.run_id_of(state.window_id(number), 0))
             waits_for = next((f"run {each}, a rerun" for each in series.unfinished(self.runtime, reruns)), "")
         waits_for = waits_for or ("" if state.started or window.asked_for else "the trigger to be started")
         waits_for = waits_for or ("" if has_place else "a free place (maxConcurrency)")

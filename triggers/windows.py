@@ -5,7 +5,6 @@ from datetime import UTC
 from shared.definitions.settings import read
 from shared.definitions.triggers import TumblingRules
 from shared.errors import UsageError
-from shared.runs.messages import derived_id
 from shared.runs.records import timestamp
 from shared.runs.runtime import Runtime
 from triggers import firing, records
@@ -28,11 +27,11 @@ def pin_windows(rules: TumblingRules, state: TriggerState) -> None:
 def occurrence_of(state: TriggerState, windows: Windows, number: int) -> firing.Occurrence:
     start, end = windows.start(number), windows.start(number + 1)
     bounds = {"windowStartTime": timestamp(start), "windowEndTime": timestamp(end)}
-    return firing.Occurrence(derived_id(state.epoch, number), bounds, end, bounds)
+    return firing.Occurrence(state.window_id(number), bounds, end, bounds)
 
 
 def run_id_of(state: TriggerState, number: int) -> str:
-    return firing.run_id_of(derived_id(state.epoch, number), state.open[number].attempt)
+    return firing.run_id_of(state.window_id(number), state.open[number].attempt)
 
 
 def add_change(state: TriggerState, number: int, status: str, message: str) -> None:

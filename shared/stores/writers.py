@@ -32,23 +32,30 @@ def is_being_written(store: Store, entry: Entry) -> bool | None:
 
 
 def _is_open_for_writing(location: str) -> bool | None:
-    """Linux refuses a read lease on a file that any process has open for writing. It gives one only to the owner."""
+    if sys.platform != "linux":
+        return None
+    with open(location, "rb", buffering=0) as file, suppress(OSError):
+        return None if _is_on_network(os.fstat(file.fileno()).st_dev) else has_writer(file.fileno())
+    return None
+
+
+def has_writer(descriptor: int) -> bool | None:
+    """Linux refuses a read lease on a file that any process has open for writing. None on other systems.
+
+    Raises OSError for another user's file, since only the owner gets a lease.
+    """
     if sys.platform != "linux":
         return None
     import fcntl
 
-    with open(location, "rb", buffering=0) as file, suppress(OSError):
-        if _is_on_network(os.fstat(file.fileno()).st_dev):
-            return None
-        # A writer that opens the file during the lease signals its holder. The default, SIGIO, would end this process.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-        try:
-            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except BlockingIOError:
-            return True
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        return False
-    return None
+    # A writer that opens the file during the lease signals its holder. The default, SIGIO, would end this process.
+    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
 
 
 @cache
