@@ -66,23 +66,23 @@ class Survey:
         stored = history.find_run(self._runtime.tables, run_id)
         if stored is None:
             return Contents()
-        kept = _kept(self._runtime.tables, run_id)
-        if not kept:
+        slot = _cache_slot(self._runtime.tables, run_id)
+        if not slot:
             before = len(self._read)
             child = Survey(self._runtime, stored.run, outline_of(self._runtime, stored.run), self._read)
             # One with children of its own may change after it has ended, since it need not wait for them.
             is_final = stored.run.run_end and len(self._read) == before and not child.whole.is_partial
-            kept = kept if is_final else []
-            kept.append((child.whole, child.failures))
-        self._list(kept[0][1])
-        return kept[0][0]
+            slot = slot if is_final else []
+            slot.append((child.whole, child.failures))
+        self._list(slot[0][1])
+        return slot[0][0]
 
     def _list(self, failures: list[Link]) -> None:
         self.failures += failures[: MOST_LISTED - len(self.failures)]
 
 
 @lru_cache(maxsize=4096)
-def _kept(_tables: Tables, _run_id: str) -> list[tuple[Contents, list[Link]]]:
+def _cache_slot(_tables: Tables, _run_id: str) -> list[tuple[Contents, list[Link]]]:
     """Where the survey of a finished run is kept. Empty until it has been made."""
     return []
 

@@ -17,8 +17,8 @@ from orchestrators.dependencies import run_graph
 from orchestrators.entry import declare_variables
 from orchestrators.execution import ActivityResult, Execution, Frame, Run
 from orchestrators.host import Host
+from orchestrators.loop_limits import may_be_shortened
 from orchestrators.retries import INTERPRETED
-from orchestrators.thrift import may_be_shortened
 from orchestrators.variables import RETURN_VALUE, Variables
 from shared.credentials import MASK, holds_mask
 from shared.definitions.graph import Graph, Node

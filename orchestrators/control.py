@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from orchestrators.attempt import Attempt
 from orchestrators.execution import ActivityResult
 from orchestrators.variables import RETURN_VALUE
+from shared.credentials import MASK
 from shared.definitions.catalog.control import AppendVariable, SetVariable, Switch, Wait
 from shared.definitions.parameters import typed
 from shared.definitions.settings import at
 from shared.errors import ActivityError, UsageError
 from shared.expressions import is_expression, to_text
-from shared.runs.masking import MASK
 
 _LONGEST_WAIT = 366 * 86400
 

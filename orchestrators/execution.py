@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrators.host import Host, TaskFailed
+from orchestrators.loop_limits import shortened
 from orchestrators.scheduler import Future, Scheduler
-from orchestrators.thrift import shortened
 from orchestrators.variables import Variables
 from shared.definitions.graph import Graph, Node
 from shared.definitions.settings import Json

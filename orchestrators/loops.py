@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from orchestrators.attempt import Attempt
 from orchestrators.control import items_of, marked_items, truth
 from orchestrators.execution import ActivityResult, Execution, Frame, Run
+from orchestrators.loop_limits import MANY_ITERATIONS, shortest_iteration
 from orchestrators.scope import ActivityScope
-from orchestrators.thrift import MANY_ITERATIONS, shortest_iteration
 from orchestrators.variables import RETURN_VALUE, Variables
 from shared.credentials import MASK, may_hold_credentials, without_credentials
 from shared.definitions.catalog.control import ForEach, Until

@@ -33,7 +33,7 @@ MOST_FILES = 100_000
 # A local file counts as complete once its size and time have not changed for this long.
 _SETTLE = timedelta(seconds=2)
 _EMULATOR = re.compile(r"127\.0\.0\.1|localhost|devstoreaccount1|usedevelopmentstorage")
-_LONGEST_REST = 30
+_LONGEST_PAUSE = 30
 # Another host may have seen a file that this one has not, so the stored listing is read again after these seconds.
 _TRUSTED_FOR = 60
 _Found = dict[str, tuple[Store, Entry]]
@@ -58,7 +58,7 @@ class _Listing(msgspec.Struct):
         return service in self.services and matches_path(self.begins, self.ends, container, path)
 
 
-class _Quiet(NamedTuple):
+class _LastListing(NamedTuple):
     """The last listing that this process has compared and stored. The times are monotonic."""
 
     listing: _Listing
@@ -67,14 +67,14 @@ class _Quiet(NamedTuple):
     listed: float
     is_remote: bool
 
-    def rests(self, now: float) -> bool:
+    def is_too_soon(self, now: float) -> bool:
         """Storage bills each listing, so after a quiet minute they slow down."""
         quiet = now - self.unchanged_since
-        return self.is_remote and quiet > 60 and now - self.listed < min(quiet / 10, _LONGEST_REST)
+        return self.is_remote and quiet > 60 and now - self.listed < min(quiet / 10, _LONGEST_PAUSE)
 
 
 # By state store, and then by trigger.
-_quiet: WeakKeyDictionary[Tables, dict[str, _Quiet]] = WeakKeyDictionary()
+_last_listings: WeakKeyDictionary[Tables, dict[str, _LastListing]] = WeakKeyDictionary()
 
 
 def compare(
@@ -96,12 +96,12 @@ def compare(
     names = _services(trigger, rules, local=resolver.local is not None, real_accounts=real_accounts)
     if not names:
         return
-    state, memory = known or state_of(runtime, trigger.name), _quiet.setdefault(runtime.tables, {})
+    state, memory = known or state_of(runtime, trigger.name), _last_listings.setdefault(runtime.tables, {})
     after = _Listing(state.started, rules.blob_path_begins_with, rules.blob_path_ends_with, names, str(resolver.local))
     last, began = memory.get(trigger.name), time.monotonic()
     if last and (state.stopped or state.error or replace(last.listing, files={}, since=None) != after):
         last = None
-    if last and last.rests(began):
+    if last and last.is_too_soon(began):
         return
     if last and began - last.compared < _TRUSTED_FOR:
         files = {place: entry.etag for place, (_, entry) in _list_files(resolver, names, rules).items()}
@@ -135,7 +135,7 @@ def compare(
     if not after.settling:
         is_remote = any(not resolver.service({"referenceName": name}).local for name in names)
         unchanged_since = last.unchanged_since if last and last.listing.files == after.files else began
-        memory[trigger.name] = _Quiet(after, unchanged_since, began, began, is_remote)
+        memory[trigger.name] = _LastListing(after, unchanged_since, began, began, is_remote)
 
     def done(current: TriggerState) -> None:
         if current.stopped == state.stopped:

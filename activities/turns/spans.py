@@ -28,7 +28,8 @@ def span_of(call: Call, places: list[Place], iteration: list[int]) -> Span | Non
         if start.kind == "until" and all(place.is_atomic for place in places):
             return None
         needs = {
-            end: _needed(own, [p for user in users_in(factory, end) for p in _widest(call, user)]) for end in later
+            end: _needed(own, [p for user in users_in(factory, end) for p in _possible_places(call, user)])
+            for end in later
         }
         if ends := [end for end in later if needs[end]]:
             kept = list(dict.fromkeys(place for end in ends for place in needs[end]))
@@ -37,9 +38,9 @@ def span_of(call: Call, places: list[Place], iteration: list[int]) -> Span | Non
             is_in_loop = len(node.loops) > depth
             # What it waits for may be a file that another run is to write there. It then keeps out only what clears.
             waits = any(waits_for_data(factory, each) for each in awaited if each.follows(start))
-            needs_gate = waits or is_in_loop or _runs_beside_another(call, node, awaited)
-            gates = {_gate(call, place) for place in kept if needs_gate}
-            kept = [*(place._replace(use="read" if waits else "clear", is_atomic=False) for place in kept), *gates]
+            needs_lock = waits or is_in_loop or _runs_beside_another(call, node, awaited)
+            locks = {_group_lock(call, place) for place in kept if needs_lock}
+            kept = [*(place._replace(use="read" if waits else "clear", is_atomic=False) for place in kept), *locks]
             return Span(kept, iteration[:depth], [end.key for end in ends], _keys(awaited), _keys(later))
     return None
 
@@ -53,8 +54,8 @@ def _runs_beside_another(call: Call, node: Node, awaited: list[Node]) -> bool:
     return any(each is not node and not each.bodies and any(users_in(call.resolver.factory, each)) for each in beside)
 
 
-def _gate(call: Call, place: Place) -> Place:
-    """Two runs that gather several places in no fixed order could each get some. So the first gets this one too."""
+def _group_lock(call: Call, place: Place) -> Place:
+    """A made-up place that stands for several. Two runs that took those in no fixed order could each get some."""
     folder = "" if place.use == "clear" else place.path.rstrip("/").rpartition("/")[0]
     return Place("clear", f"\0{call.pipeline.lower()}\0{folder}\0")
 
@@ -63,7 +64,7 @@ def _keys(nodes: list[Node]) -> list[str]:
     return [inner.key for node in nodes for inner in node.walk()]
 
 
-def _widest(call: Call, node: Node) -> list[Place]:
+def _possible_places(call: Call, node: Node) -> list[Place]:
     """The places that an activity may use, whatever its expressions give."""
     entry = catalog.activity_type(node.type)
     assert entry and entry.places

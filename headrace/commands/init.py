@@ -6,7 +6,7 @@ from pathlib import Path
 from headrace.commands.common import Commands, Options, add_command, add_rebuild, name_and_value, refuse_options
 from headrace.commands.files import CommandFiles, describe_rebuilt
 from headrace.commands.terminal import counted, print_json, printable, say
-from headrace.takeover.databases import DatabaseReport, Gap, shown
+from headrace.takeover.databases import DatabaseReport, Gap, short_path
 from headrace.takeover.starting import Started
 
 
@@ -52,7 +52,7 @@ def _ask(service: str, projects: list[Path]) -> Path | None:
         "\n".join(
             [
                 f"Which is the database of linked service '{service}'?",
-                *(f"  {n}. {shown(path)}" for n, path in choices.items()),
+                *(f"  {n}. {short_path(path)}" for n, path in choices.items()),
             ]
         )
     )

@@ -46,7 +46,7 @@ class Rebuilt(msgspec.Struct):
     backup: str  # the earlier file, with all its rows
 
 
-def shown(path: Path) -> str:
+def short_path(path: Path) -> str:
     """From the current folder, if it is below that."""
     path = Path(os.path.abspath(path))
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
@@ -72,7 +72,7 @@ def rebuild(factory: Factory, folder: Path) -> list[Rebuilt]:
         names = (database.path.with_name(f"{database.path.name}.{number}.bak") for number in count(1))
         backup = next(name for name in names if not name.exists())
         database.rebuild(backup)
-        done.append(Rebuilt(database.path.stem, shown(backup)))
+        done.append(Rebuilt(database.path.stem, short_path(backup)))
     return done
 
 
@@ -92,7 +92,7 @@ def build(factory: Factory, folder: Path) -> list[DatabaseReport]:
                 direct = {name for name, keys in reached if not keys.isdisjoint([*gap.objects, *gap.incomplete])}
                 gaps.append(
                     Gap(
-                        shown(folder.resolve() / gap.file),
+                        short_path(folder.resolve() / gap.file),
                         gap.line,
                         gap.message,
                         with_callers(factory, direct) if direct else [],
@@ -165,11 +165,11 @@ def _problems(original: StandIn, uses: list[Use], folder: Path) -> Iterator[tupl
         for use in uses:
             keys = reach.of(use)
             if stale:
-                yield use, Problem("warning", stale, shown(original.script_path))
+                yield use, Problem("warning", stale, short_path(original.script_path))
             for gap in gaps:
                 if not keys.isdisjoint([*gap.objects, *gap.incomplete]):
                     is_needed = not keys.isdisjoint(gap.objects)
-                    where = f"{shown(folder.resolve() / gap.file)}:{gap.line}"
+                    where = f"{short_path(folder.resolve() / gap.file)}:{gap.line}"
                     yield use, Problem("error" if is_needed else "warning", gap.message, where)
             reported = {key for gap in gaps for key in gap.objects}
             faults = [(f"Line {each.line}: " * (use.kind == "sql"), each) for each in _own_faults(use, compiling)]

@@ -84,7 +84,7 @@ def pair(
     files = [file for file in repository_files(repository) if not (skipped and file.is_relative_to(skipped))]
     own = (file for file in files if file.name.lower() not in _SERVER_PACKAGES)
     declared = [_candidate(read_project(file, {})) for file in own if file.suffix.lower() in PROJECT_SUFFIXES]
-    loose = _LooseFiles(files, repository, skipped)
+    loose = _LooseFiles(files, repository)
     undecided = []
     for name, keys in wanted.items():
         if found := _best(factory.get("linkedService", name), keys, declared, loose):
@@ -187,7 +187,7 @@ def _best(service: Resource, keys: set[str], declared: list[_Candidate], loose: 
 class _LooseFiles:
     """The scripts that are in no project."""
 
-    def __init__(self, files: list[Path], repository: Path, skipped: Path | None) -> None:
+    def __init__(self, files: list[Path], repository: Path) -> None:
         self._repository = repository
         self._projects = {file.parent for file in files if file.suffix.lower() == ".sqlproj"}
         self._defines: dict[Path, set[str]] = {}

@@ -9,10 +9,11 @@ import msgspec
 
 from headrace.config import FILE_NAME
 from headrace.takeover import databases, samples
-from headrace.takeover.databases import DatabaseReport, Rebuilt, shown
+from headrace.takeover.databases import DatabaseReport, Rebuilt, short_path
 from headrace.takeover.finding import find_factories, repository_of, stand_ins_in, top_of
 from headrace.takeover.pairing import pair, set_up_scripts
 from headrace.takeover.uses import Use, uses_of
+from headrace.testing.cases import cases_folder
 from shared.definitions import validation
 from shared.definitions.loading import Overrides, load_factory
 
@@ -69,9 +70,9 @@ def init(
         if ask and free and (chosen := ask(name, free)):
             projects[name] = [chosen]
             del undecided[name]
-    if not existing and any(_takes_in(each, folder) for paths in projects.values() for each in paths):
+    if not existing and any(_includes_scripts_in(each, folder) for paths in projects.values() for each in paths):
         folder = top / ".stand-ins"
-    uses, cases = uses_of(factory), (found if found.is_dir() else found.parent) / "tests"
+    uses, cases = uses_of(factory), cases_folder(found)
     files = {folder / f"{name}.sql": script for name, script in set_up_scripts(projects, folder).items()}
     files[folder / ".gitignore"] = _IGNORED
     files[top / FILE_NAME] = "".join(
@@ -92,22 +93,22 @@ def init(
         files[first := cases / "first-run.yaml"] = case
         written += [first] * _write_new(first, case)
     return Started(
-        shown(found),
-        [*map(shown, others)],
-        shown(folder),
-        shown(top / FILE_NAME),
+        short_path(found),
+        [*map(short_path, others)],
+        short_path(folder),
+        short_path(top / FILE_NAME),
         reports,
-        {name: [*map(shown, free)] for name, free in undecided.items()},
+        {name: [*map(short_path, free)] for name, free in undecided.items()},
         inputs,
         need_mocks,
         [name for name in refused if name not in need_mocks],
-        [*map(shown, written)],
-        [shown(file) for file in files if file not in written],
+        [*map(short_path, written)],
+        [short_path(file) for file in files if file not in written],
         rebuilt,
     )
 
 
-def _takes_in(project: Path, folder: Path) -> bool:
+def _includes_scripts_in(project: Path, folder: Path) -> bool:
     """A folder of scripts or an SDK-style project holds every script below it, except in hidden folders."""
     return folder.is_relative_to(project.parent if project.suffix.lower() == ".sqlproj" else project)
 
@@ -128,5 +129,5 @@ def _inputs(uses: list[Use], folder: Path) -> list[Input]:
     readers: dict[str, set[str]] = {}
     for use in files:
         if not use.is_written and (use.service.name, use.text) not in written:
-            readers.setdefault(f"{shown(folder)}/{use.service.name}/{use.text}", set()).add(use.pipeline.name)
+            readers.setdefault(f"{short_path(folder)}/{use.service.name}/{use.text}", set()).add(use.pipeline.name)
     return [Input(path, sorted(names)) for path, names in sorted(readers.items())]

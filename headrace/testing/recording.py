@@ -102,7 +102,7 @@ class _Recording:
         If the run needs some of that, the case starts from the stand-ins as they are.
         """
         mocked = set(self._mocked)
-        as_it_is = self._settled(first := self._replay())
+        as_it_is = self._mock_until_it_replays(first := self._replay())
         if not self.given.exists():
             return as_it_is
         grown = [
@@ -117,7 +117,7 @@ class _Recording:
         mocked, self._mocked = self._mocked, mocked
         shutil.copytree(self.given, kept)
         with suppress(HeadraceError):  # a foreign key may forbid emptying a table
-            emptied = self._settled(self._replay_without_output(first, cleared))
+            emptied = self._mock_until_it_replays(self._replay_without_output(first, cleared))
             if self._distance(emptied) <= distance:
                 return emptied
         shutil.rmtree(self.given)
@@ -142,7 +142,7 @@ class _Recording:
             replay = self._replay()
         return replay
 
-    def _settled(self, replay: _Replay) -> _Replay:
+    def _mock_until_it_replays(self, replay: _Replay) -> _Replay:
         while more := self._cannot_replay(replay):
             self._mocked |= more
             replay = self._replay()
@@ -164,10 +164,10 @@ class _Recording:
         """The activities that need more than stand-ins, or that now fail, as one does whose file the run moved."""
         failed = {key_of(each) for each in replay.outcome.records if each.status in FAILURES}
         failed &= replay.ran - {key for key, records in self._records.items() if _any_failed(records)}
-        return (replay.blocked | failed | self._moved_on(replay)) & (self._records.keys() - self._mocked)
+        return (replay.blocked | failed | self._changed_lookups(replay)) & (self._records.keys() - self._mocked)
 
-    def _moved_on(self, replay: _Replay) -> set[str]:
-        """Where the replay does other work: the Lookups that answer otherwise, as one of a watermark does."""
+    def _changed_lookups(self, replay: _Replay) -> set[str]:
+        """If the replay did other work than the run: the Lookups whose rows differ, such as that of a watermark."""
         if not self._missed(replay):
             return set()
 

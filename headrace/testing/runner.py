@@ -189,9 +189,9 @@ class _Run:
         self._runner, self.written = runner, written
         case, reachable = runner.case, runner.reachable[written.pipeline]
         self.reachable = reachable
-        shared = {name: answers for name, answers in case.mocks.items() if self._takes(name)}
+        shared = {name: answers for name, answers in case.mocks.items() if self._applies_here(name)}
         self.mocks = mocks_for(shared, reachable) | mocks_for(written.mocks, reachable)
-        self._allowed = {reachable.find(name, "allow").key for name in case.allow if self._takes(name)}
+        self._allowed = {reachable.find(name, "allow").key for name in case.allow if self._applies_here(name)}
         self.expectations = Expectations(written.expect, reachable, runner.stand_ins)
         self._system: Json = plain(case.system | written.system)
         for name in self._system:
@@ -230,7 +230,7 @@ class _Run:
         self.outcome: Outcome = Outcome(history.get_run(runtime.tables, run_id), records, self._inputs)
         return self.outcome
 
-    def _takes(self, activity: str) -> bool:
+    def _applies_here(self, activity: str) -> bool:
         """Whether a name in the case's own keys applies here: it does, unless only another run's pipeline has it."""
         for reachable in (self.reachable, *self._runner.reachable.values()):
             with suppress(UsageError):

@@ -170,14 +170,14 @@ class Demands:
     def _settings(self, value: Any, node: Node | None = None) -> None:
         for path, text in expressions_in(value):
             setting = Shape()
-            roles.fills(setting, path, _EXTENSIONS.get(self._resource.type.lower(), ""))
+            roles.note_setting(setting, path, _EXTENSIONS.get(self._resource.type.lower(), ""))
             self.read(text, node, setting)
         self._references(value, node)
 
     def _references(self, value: Any, node: Node | None) -> None:
         """Follows values into datasets, linked services and SQL's typed parameters."""
         if isinstance(value, dict) and "value" in value and isinstance(value.get("type"), str):
-            roles.passed_as(self.read(value["value"], node), value["type"])
+            roles.note_sql_parameter(self.read(value["value"], node), value["type"])
         name = literal(at(value, "referenceName"))
         kind = _REFERENCES.get(str(at(value, "type")).lower())
         if isinstance(name, str) and kind and (target := self.owner.factory.find(kind, name)):
@@ -200,7 +200,7 @@ class Demands:
                 if "".join(texts).strip() == "x":
                     piece = Shape(looks=whole.looks).becomes(result)
                 else:
-                    roles.spliced(piece, "".join(texts[:index]), "".join(texts[index + 1 :]), whole)
+                    roles.note_surrounding_text(piece, "".join(texts[:index]), "".join(texts[index + 1 :]), whole)
                 self.shape_of(part, node, piece).becomes(piece, converted=True)
         return result
 

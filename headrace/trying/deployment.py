@@ -40,7 +40,7 @@ def deployed(load: Callable[[Json], Factory]) -> tuple[Factory, dict[str, str]]:
 
 
 def _with_template_values(load: Callable[[Json], Factory]) -> tuple[Factory, dict[str, str]]:
-    """Text will not do for a parameter that holds part of a definition, so what it does not mend stays as it was."""
+    """Makes up text for ARM parameters that have no value. A pipeline that still cannot run is left as it was."""
     original = factory = load({})
     values: Json = {}
     while lacking := _lacking(factory) - set(values):

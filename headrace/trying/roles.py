@@ -51,7 +51,7 @@ _DATE_IN_SQL = re.compile(
 _PARAMETER_TYPES = {"int": "int", "decimal": "int", "double": "int", "date": "date", "guid": "guid", "bool": "bool"}
 
 
-def fills(shape: Shape, path: str, extension: str = "") -> None:
+def note_setting(shape: Shape, path: str, extension: str = "") -> None:
     """The value is the whole of the setting at this path. `extension` is that of the dataset's files."""
     path = f".{path.lower()}"
     if re.search(r"\.(parameters|storedprocedureparameters|body|headers|baseparameters|datasetparameters)\b", path):
@@ -73,12 +73,12 @@ def fills(shape: Shape, path: str, extension: str = "") -> None:
         shape.format = extension if shape.looks == "file" else ""
 
 
-def passed_as(shape: Shape, declared: str) -> None:
+def note_sql_parameter(shape: Shape, declared: str) -> None:
     """The value is given to SQL as a parameter of that type."""
     shape.like(next((looks for start, looks in _PARAMETER_TYPES.items() if declared.lower().startswith(start)), ""))
 
 
-def spliced(shape: Shape, before: str, after: str, whole: Shape) -> None:
+def note_surrounding_text(shape: Shape, before: str, after: str, whole: Shape) -> None:
     """The value stands between two texts, in which other values are written as `x`."""
     if whole.looks == "sql" or _SQL.search(f"{before}x{after}"):
         shape.like(_looks_in_sql(before, after))

@@ -37,12 +37,12 @@ def save_case(run: TrialRun, trial: Trial, local: Path, file: Path) -> None:
     }
     write_case(case, file)
     trial.saved = file.as_posix()
-    trial.saved_problems = run_case(find_cases([file])[0], lambda _: run.setting.demands.factory).problems
+    trial.saved_problems = run_case(find_cases([file])[0], lambda _: run.setup.demands.factory).problems
 
 
 def _copy_given(run: TrialRun, local: Path, target: Path) -> dict[str, list[str]]:
     """Writes what a case's YAML cannot hold: the user's own stand-ins, and Delta tables. Returns the other SQL."""
-    sources, originals = run.inputs.sources, run.setting.originals
+    sources, originals = run.inputs.sources, run.setup.originals
     scripts = dict(sources.tables.scripts)
     for folder in local.iterdir():
         originals.copy_folder(folder.name, target)

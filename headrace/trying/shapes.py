@@ -26,6 +26,8 @@ class Wish(NamedTuple):
 
 
 class Shape:
+    """What the readers of one value need of it. `becomes` links it to its later uses, and `whole` adds theirs."""
+
     def __init__(self, name: str = "", *, looks: str = "", type: str = "") -> None:
         self.name = name
         self.type = type  # in JSON, named as a parameter's is

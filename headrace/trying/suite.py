@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 import msgspec
 
 from headrace.mocking import factory_mocks
-from headrace.takeover.databases import shown
+from headrace.takeover.databases import short_path
 from headrace.testing.writing import case_file
 from headrace.trying.arguments import Callers
 from headrace.trying.demands import FactoryDemands
@@ -19,7 +19,7 @@ from headrace.trying.report import Trial
 from headrace.trying.saving import save_case
 from headrace.trying.scratch import Originals, stand_ins_for
 from headrace.trying.shapes import Shape
-from headrace.trying.trial import Lessons, Setting, TrialRun
+from headrace.trying.trial import Lessons, TrialRun, TrySetup
 from shared.definitions.factory import Factory, Resource
 from shared.definitions.loading.files import as_object
 from shared.definitions.settings import Json
@@ -63,11 +63,11 @@ def try_pipelines(
         folder = Path(name).resolve()
         local, projects = (local, {}) if local else stand_ins_for(path, factory, folder / "found")
         originals = Originals(local, folder / "built")
-        setting = Setting(FactoryDemands(factory), callers, originals, parameters, answers)
+        setup = TrySetup(FactoryDemands(factory), callers, originals, parameters, answers)
         for pipeline in pipelines:
             began = time.monotonic()
             try:
-                trial = _try(setting, pipeline, folder / "scratch", keep, save)
+                trial = _try(setup, pipeline, folder / "scratch", keep, save)
             except UsageError as error:
                 trial = Trial(
                     pipeline.name, "refused", str(error), "headrace" if "supported" in str(error) else "factory"
@@ -79,17 +79,17 @@ def try_pipelines(
             used = to_text(msgspec.to_builtins(factory.needed_by(pipeline.name).resources)) if made_up else ""
             trial.made_up += [what for what, sign in made_up.items() if sign in used and trial.outcome != "refused"]
             services = {each.name for each in factory.needed_by(pipeline.name).all("linkedService")} if projects else ()
-            trial.found_sql = sorted({shown(each) for name in services for each in projects.get(name, [])})
+            trial.found_sql = sorted({short_path(each) for name in services for each in projects.get(name, [])})
             trial.top_level, trial.seconds = pipeline.name not in callers.called, round(time.monotonic() - began, 3)
             yield trial
 
 
-def _try(setting: Setting, pipeline: Resource, scratch: Path, keep: Path | None, save: Path | None) -> Trial:
+def _try(setup: TrySetup, pipeline: Resource, scratch: Path, keep: Path | None, save: Path | None) -> Trial:
     """Starts afresh if the made-up data looks at fault, and the failure has shown how to make better data."""
     lessons: Lessons | None = Lessons(Shape())
     tried: list[tuple[TrialRun, Trial, Path]] = []
     while lessons and len(tried) < _MOST_TRIES:
-        run, local = TrialRun(setting, pipeline, lessons), scratch / f"local-{len(tried)}"
+        run, local = TrialRun(setup, pipeline, lessons), scratch / f"local-{len(tried)}"
         trial = run.run(scratch / f"home-{len(tried)}", local)
         tried.append((run, trial, local))
         lessons = None if trial.outcome == "clean" else run.better_lessons()
@@ -97,7 +97,7 @@ def _try(setting: Setting, pipeline: Resource, scratch: Path, keep: Path | None,
     if keep:
         (keep / _KEPT).mkdir(parents=True, exist_ok=True)
         local = Path(mkdtemp(dir=keep / _KEPT)).resolve() / "stand-ins"
-        run = TrialRun(setting, pipeline, run.lessons)
+        run = TrialRun(setup, pipeline, run.lessons)
         trial = run.run(keep, local)
         trial.run_id = run.finished.run_id
     if save:

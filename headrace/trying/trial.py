@@ -37,7 +37,7 @@ MOST_ITERATIONS, MOST_SECONDS = 200, 120
 _NO_END = "The values that were made up do not end it."
 
 
-class Setting(NamedTuple):
+class TrySetup(NamedTuple):
     """What the tries of all pipelines share."""
 
     demands: FactoryDemands
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
 class Lessons(NamedTuple):
     """What the failures of earlier tries of a pipeline have shown."""
 
-    # Those that activities missed in what others had written.
+    # The columns that activities needed, and did not find in what earlier ones had written.
     columns: Shape
     # Whether parameters' empty defaults are kept, and not replaced by made-up values.
     keeps_empty: bool = False
@@ -80,41 +80,41 @@ class _Secrets(Mapping[str, str]):
 
 
 class TrialRun:
-    def __init__(self, setting: Setting, pipeline: Resource, lessons: Lessons) -> None:
-        self.setting, self.pipeline, self.lessons = setting, pipeline, lessons
+    def __init__(self, setup: TrySetup, pipeline: Resource, lessons: Lessons) -> None:
+        self.setup, self.pipeline, self.lessons = setup, pipeline, lessons
         self.began = real_time().replace(microsecond=0)
         self.secrets = _Secrets()
-        self.reachable = Reachable(setting.demands.factory, pipeline.name)
+        self.reachable = Reachable(setup.demands.factory, pipeline.name)
         self.nodes: dict[str, Node] = {}
         for key, place in self.reachable.places.items():
-            demands = setting.demands.of_pipeline(place.pipeline)
+            demands = setup.demands.of_pipeline(place.pipeline)
             if demands and (node := demands.graph.find(place.name)):
                 self.nodes[key] = node
-        self.mocks = reached_mocks(setting.mocks, self.reachable)
+        self.mocks = reached_mocks(setup.mocks, self.reachable)
         self.records: list[ActivityRun] = []
 
     def run(self, home: Path, local: Path) -> Trial:
         """Raises UsageError if the pipeline cannot start."""
-        setting, clock = self.setting, Clock(self.began)
+        setup, clock = self.setup, Clock(self.began)
         local.mkdir(parents=True)
         outside = [key for key, node in self.nodes.items() if _calls_outside(node)]
         environment = Environment(home, local=local, secret_variables=self.secrets)
         with ExitStack() as stack:
-            sources = Sources(local, setting.originals, self.lessons.columns, self.lessons.tables, self.began, stack)
-            self.inputs = Inputs(setting.demands, sources, keeps_found=self.lessons.keeps_found)
+            sources = Sources(local, setup.originals, self.lessons.columns, self.lessons.tables, self.began, stack)
+            self.inputs = Inputs(setup.demands, sources, keeps_found=self.lessons.keeps_found)
             self.arguments, self._made_up = self.choose(keeps_empty=self.lessons.keeps_empty)
             self.inputs.has_made_up_arguments = bool(self._made_up)
             engine = stack.enter_context(open_engine(environment, clock.now, clock.skip_to))
             engine.runtime.mock, engine.runtime.around = self._mock, self.inputs.around
             watcher = Watcher(engine, self.reachable, MOST_ITERATIONS, _NO_END)
-            factory, mocked = setting.demands.factory, (*outside, *self.mocks, *self.lessons.mocked)
+            factory, mocked = setup.demands.factory, (*outside, *self.mocks, *self.lessons.mocked)
             run_id = control.start_run(engine.runtime, factory, self.pipeline.name, self.arguments, mocked=mocked)
             watcher.wait(MOST_SECONDS, "")
             self.finished, self.records = history.get_run(engine.runtime.tables, run_id), watcher.records(run_id)
         return self._report(list(watcher.faults), local)
 
     def choose(self, *, keeps_empty: bool) -> tuple[Json, list[str]]:
-        demands, callers, _, given, _ = self.setting
+        demands, callers, _, given, _ = self.setup
         return choose_arguments(self.pipeline, given, callers, demands, Values(self.began), keeps_empty=keeps_empty)
 
     def better_lessons(self) -> Lessons | None:

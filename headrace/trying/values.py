@@ -91,7 +91,7 @@ def lacks_number(shape: Shape, value: Any) -> bool:
     return shape.looks in ("int", "bool") and not isinstance(_comparable(value), float)
 
 
-def _merit(shape: Shape, value: Any, plain: Any) -> float:
+def _score(shape: Shape, value: Any, plain: Any) -> float:
     """A value that its readers would refuse is taken only if the run needs it."""
     is_odd_name = shape.looks == "name" and isinstance(_comparable(value), float)
     is_odd_date = shape.looks == "date" and not _DATE.match(to_text(value))
@@ -126,11 +126,11 @@ class Values:
             return self._object(shape, row, depth)
         return self._scalar(shape, row, depth)
 
-    def rows(self, shape: Shape, count: int = ROWS, first: int = 1) -> list[dict[str, Any]]:
+    def rows(self, shape: Shape, count: int = ROWS) -> list[dict[str, Any]]:
         shape = shape.whole()
         if not shape.fields:
             shape.field("id"), shape.field("name")
-        return [self._object(shape, row, 0) for row in range(first, first + count)]
+        return [self._object(shape, row, 0) for row in range(1, count + 1)]
 
     def completed(self, shape: Shape, value: Any) -> Any:
         """A given value, with any properties that are read and that it lacks."""
@@ -166,7 +166,7 @@ class Values:
         looks = looks_of(shape)
         candidates = [self._plain(shape, looks, row, depth)]
         candidates += [value for wish in shape.wishes for value in _candidates(wish, candidates[0], shape.wishes)]
-        best = max(candidates, key=lambda value: _merit(shape, value, candidates[0]))
+        best = max(candidates, key=lambda value: _score(shape, value, candidates[0]))
         if shape.type == "string":
             return to_text(best)
         number = _comparable(best)

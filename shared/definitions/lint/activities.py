@@ -25,9 +25,9 @@ def never_run(factory: Factory, checked: list[Resource]) -> Iterator[Finding]:
                 inherited = {} if "Skipped" in allowed else needs.get(parent, {})
                 for key, statuses in (*inherited.items(), (parent, allowed)):
                     own[key] = own.get(key, ENDINGS) & statuses
-            torn = next((key for key, statuses in own.items() if not statuses), None)
-            if torn and all(all(needs.get(parent, {}).values()) for parent in node.parents):
-                name = graph.by_key[torn].name if torn in graph.by_key else torn
+            conflicting = next((key for key, statuses in own.items() if not statuses), None)
+            if conflicting and all(all(needs.get(parent, {}).values()) for parent in node.parents):
+                name = graph.by_key[conflicting].name if conflicting in graph.by_key else conflicting
                 message = (
                     f"It never runs: its dependencies need '{name}' to end in two different ways. "
                     "An activity waits for all of its dependencies, not for any one."
