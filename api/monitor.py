@@ -248,9 +248,9 @@ def _validated(definitions: bytes, is_local: bool) -> Pipelines:
     report = validate(current, local=is_local)
     summaries = []
     for checked in report.pipelines:
-        properties = current.get("pipeline", checked.name).properties
-        folder = str(as_object(properties.get("folder")).get("name") or "")
-        size = len(list(Graph(properties.get("activities")).walk()))
+        resource = current.get("pipeline", checked.name)
+        folder = str(as_object(resource.properties.get("folder")).get("name") or "")
+        size = len(list(Graph.of(resource).walk()))
         problems: dict[str, int] = Counter(problem.severity for problem in checked.problems)
         summaries.append(PipelineSummary(checked.name, folder, size, checked.runnable, problems, {}))
     return Pipelines(summaries, redact_problems(current, report.problems))

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from shared.errors import UsageError, did_you_mean
+from shared.errors import UsageError, did_you_mean, unreadable_file
 
 FILE_NAME = "headrace.toml"
 _MAX_BYTES = 2**20
@@ -44,7 +44,7 @@ def read_config(named: str | os.PathLike[str] | None = None) -> Config:
             raise UsageError(f"{file}: is larger than the limit of 1 MB.")
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise UsageError(f"{file}: cannot be read: {error.strerror}.") from None
+        raise unreadable_file(file, error) from None
     except UnicodeError:
         raise UsageError(f"{file}: is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

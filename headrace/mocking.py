@@ -10,7 +10,7 @@ from headrace.testing.reachable import Place, Reachable, key_of
 from shared.definitions.factory import Factory
 from shared.definitions.graph import Graph
 from shared.definitions.settings import Json
-from shared.errors import CannotRunHere, UsageError, did_you_mean
+from shared.errors import CannotRunHere, UsageError, did_you_mean, unreadable_file
 from shared.runs.messages import Step
 
 
@@ -18,7 +18,7 @@ def read_mocks(file: Path) -> Json:
     try:
         written = next(iter(read_documents(file)), None) or {}
     except OSError as error:
-        raise UsageError(f"{file}: cannot be read: {error.strerror}.") from None
+        raise unreadable_file(file, error) from None
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from None
     if not isinstance(written, dict):

@@ -15,7 +15,7 @@ from shared.expressions.explaining import Part, explain
 from shared.runs import control
 from shared.runs.messages import Debug
 from shared.runs.partial import find_activity
-from shared.runs.records import Record
+from shared.runs.records import Record, iteration_suffix
 from shared.runs.runtime import Runtime
 
 # These follow today's definitions. The other members of `pipeline()` stay the earlier run's.
@@ -118,7 +118,7 @@ def evaluate_in_run(runtime: Runtime, run_id: str, expression: str, at: str | No
     definition = replay.snapshot.factory.get("pipeline", replay.start.pipeline)
     moments = [replay.at_end()] if at is None else replay.before(*find_activity(replay.graph, definition.name, at))
     if len(moments) > 1:
-        first = "".join(f"[{place}]" for place in moments[0].frame.iteration)
+        first = iteration_suffix(moments[0].frame.iteration)
         raise UsageError(f"'{at}' ran in {len(moments)} iterations. Name one: {str(at).partition('[')[0]}{first}")
     (frame, variables, time), execution = moments[0], replay.execution
     given = {name: value for name, value in replay.start.arguments.items() if not lookup(arguments, name)}

@@ -40,14 +40,14 @@ def shortened(run: PipelineRun, longest: int) -> PipelineRun:
 
 
 def _cause(runtime: Runtime, run: PipelineRun) -> str:
-    kept = _kept(runtime.tables, run.run_id)
-    if not kept:
+    slot = _cache_slot(runtime.tables, run.run_id)
+    if not slot:
         cause = root_cause(runtime, run, outline_of(runtime, run))
-        kept.append(f"{cause.path[-1].line.name}: {cause.path[-1].line.error}" if cause else "")
-    return kept[0]
+        slot.append(f"{cause.path[-1].line.name}: {cause.path[-1].line.error}" if cause else "")
+    return slot[0]
 
 
 @lru_cache(maxsize=1024)
-def _kept(_tables: Tables, _run_id: str) -> list[str]:
+def _cache_slot(_tables: Tables, _run_id: str) -> list[str]:
     """Where a failed run's cause is kept, since the list is asked for every few seconds."""
     return []

@@ -29,7 +29,7 @@ from shared.errors import ActivityError, UsageError
 from shared.runs import history, recovering, results, series, snapshots
 from shared.runs.control import secure_parameters, stored_start
 from shared.runs.messages import child_run_id, derived_id
-from shared.runs.records import FAILURES, ActivityRun
+from shared.runs.records import FAILURES, ActivityRun, iteration_suffix
 from shared.runs.runtime import Runtime
 from shared.runs.system import system_variables
 
@@ -127,7 +127,7 @@ class Replay:
         if not stops and not (loops or wanted):
             return [self.at_end()]
         if not stops:
-            where = f"iteration {''.join(f'[{place}]' for place in wanted)}" if wanted else "any iteration"
+            where = f"iteration {iteration_suffix(wanted)}" if wanted else "any iteration"
             raise UsageError(f"Run {self.run_id} did not come to '{node.name}' in {where}.")
         if len(stops) > MOST_ITERATIONS:
             raise UsageError(f"'{node.name}' has over {MOST_ITERATIONS} iterations. Name one: {node.name}[0]")

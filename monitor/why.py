@@ -9,7 +9,7 @@ from monitor.why_types import Cause, Resolved, Why
 from shared.definitions.loading.files import as_object, objects_in
 from shared.definitions.settings import at
 from shared.lineage.locations import of_settings
-from shared.runs.records import ActivityRun, PipelineRun
+from shared.runs.records import ActivityRun, PipelineRun, iteration_suffix
 from shared.runs.runtime import Runtime
 
 _MOST_CAUSES = 200
@@ -46,7 +46,7 @@ def why(runtime: Runtime, run: PipelineRun) -> Why:
 
 def _cause(runtime: Runtime, path: list[Link], handled: bool) -> Cause:
     record = last_record(runtime, path)
-    names = [link.line.name + "".join(f"[{place}]" for place in link.line.iteration) for link in path]
+    names = [link.line.name + iteration_suffix(link.line.iteration) for link in path]
     return Cause(
         record.pipeline_name,
         record.activity_name,

@@ -55,6 +55,10 @@ class Stopped(HeadraceError):
     """The attempt was cancelled or timed out, so it must commit nothing."""
 
 
+def unreadable_file(name: object, error: OSError) -> UsageError:
+    return UsageError(f"{name}: cannot be read: {error.strerror}.")
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence with a leading space, or nothing when no known name is close."""
     from difflib import get_close_matches

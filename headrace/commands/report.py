@@ -9,7 +9,7 @@ from headrace.commands.terminal import counted, print_json, print_table, printab
 from headrace.explaining import explanation
 from headrace.factory import Factory
 from headrace.results import Run
-from shared.runs.records import FAILURES, ActivityRun, milliseconds
+from shared.runs.records import FAILURES, ActivityRun, iteration_suffix, milliseconds
 
 _COUNTS = {"rowsCopied": "row", "rowsSkipped": "skipped row", "filesWritten": "file", "filesDeleted": "deleted file"}
 # Past this many, the iterations of an activity share one line.
@@ -38,7 +38,7 @@ def size(count: float) -> str:
 
 
 def label(record: ActivityRun) -> str:
-    places = "".join(f"[{place}]" for place in record.iteration)
+    places = iteration_suffix(record.iteration)
     return record.activity_name + places + (f" (retry {record.retry_attempt})" if record.retry_attempt else "")
 
 

@@ -17,7 +17,7 @@ from shared.definitions.loading.spelling import respell
 from shared.definitions.settings import Json
 from shared.editing.json_text import rewritten, written
 from shared.editing.renaming import with_resource_renamed
-from shared.errors import UsageError
+from shared.errors import UsageError, unreadable_file
 
 # ADF's rule for names, less what cannot be in the name of a file on some system.
 _NAME = re.compile(r'(?!(con|prn|aux|nul|com\d|lpt\d)$)\w[^.+?/\\<>*%&:"|]{0,139}(?<! )', re.IGNORECASE)
@@ -86,7 +86,7 @@ class Folder:
                     self.factory: Factory = load_folder(self.root)
                     self.version = version
             except OSError as error:
-                raise UsageError(f"{error.filename}: cannot be read: {error.strerror}.") from None
+                raise unreadable_file(error.filename, error) from None
 
     def read(self, resource: Resource) -> File:
         """Raises UsageError if the resource is not the one definition of a file that can be read."""
@@ -112,7 +112,7 @@ class Folder:
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise UsageError(f"{label}: cannot be read: {error.strerror}.") from None
+            raise unreadable_file(label, error) from None
 
     def note_seen(self, file: File) -> None:
         self._seen[file.label] = _digest(file.data)

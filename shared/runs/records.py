@@ -1,5 +1,6 @@
 """Pipeline runs and activity runs as ADF's REST API shows them. Secure values are masked before they get here."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -136,6 +137,11 @@ class ActivityRun(Record):
 
 def user_error(message: str, code: str = "") -> Failure:
     return Failure(code or "BadRequest", message, "UserError")
+
+
+def iteration_suffix(iteration: Iterable[int]) -> str:
+    """What follows the name of an activity in loops, such as `[2][0]`."""
+    return "".join(f"[{place}]" for place in iteration)
 
 
 def timestamp(moment: datetime) -> str:

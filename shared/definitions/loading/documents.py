@@ -13,7 +13,7 @@ from shared.definitions.loading.overrides import Overrides, apply_overrides
 from shared.definitions.loading.placeholders import connect_sql_pools, connect_undefined
 from shared.definitions.loading.spelling import respell
 from shared.definitions.settings import Json
-from shared.errors import UsageError
+from shared.errors import UsageError, unreadable_file
 
 MAX_FOLDERS = 20_000
 
@@ -30,7 +30,7 @@ def load_factory(path: Path, overrides: Overrides | None = None) -> Factory:
     try:
         factory = _load(path, overrides.arm_parameters if overrides else {})
     except OSError as error:
-        raise UsageError(f"{error.filename or path}: cannot be read: {error.strerror}.") from None
+        raise unreadable_file(error.filename or path, error) from None
     return apply_overrides(factory, overrides) if overrides else factory
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from shared.errors import UsageError
+from shared.errors import UsageError, unreadable_file
 
 MAX_BYTES = 32 * 2**20
 MAX_NESTING = 200
@@ -27,7 +27,7 @@ def read_json(path: Path, label: str = "") -> Any:
             size = path.stat().st_size
             data = file.read() if 0 < size <= MAX_BYTES else file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"{label}: cannot be read: {error.strerror}.") from None
+        raise unreadable_file(label, error) from None
     return parse_json(data, label)
 
 
