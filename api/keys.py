@@ -17,6 +17,7 @@ from shared.state.values import StoredValue
 # The prefix tells such a key from the server's own and the platform's, even once it has been removed.
 _KEY = re.compile(r"hr_[0-9a-f]{48}")
 _NAME = re.compile(r"\w[\w.@ -]{0,99}")  # a URL could not name a key ".." to revoke it
+KEYS_ROW = ("meta", "keys", "api")
 _MOST_KEYS, _MOST_CHANGES = 1000, 100_000
 
 
@@ -63,7 +64,11 @@ def add(runtime: Runtime, request: Request) -> MadeKey:
 
 
 def list_keys(runtime: Runtime, _request: Request) -> Page[Key]:
-    return Page(sorted((_stored(runtime).read() or {}).values(), key=lambda key: key.name.lower()))
+    return Page(all_keys(runtime))
+
+
+def all_keys(runtime: Runtime) -> list[Key]:
+    return sorted((_stored(runtime).read() or {}).values(), key=lambda key: key.name.lower())
 
 
 def remove(runtime: Runtime, request: Request) -> None:
@@ -88,7 +93,7 @@ def audit(runtime: Runtime, request: Request) -> Page[Change]:
 
 def _stored(runtime: Runtime) -> StoredValue[dict[str, Key]]:
     """By digest. The keys are random and long, so a plain hash cannot be reversed."""
-    return StoredValue(runtime.tables, ("meta", "keys", "api"), dict[str, Key], new=dict)
+    return StoredValue(runtime.tables, KEYS_ROW, dict[str, Key], new=dict)
 
 
 def _digest(key: str) -> str:

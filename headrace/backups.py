@@ -3,13 +3,14 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
 
 from activities.lost_runs import end_if_lost
+from api.keys import KEYS_ROW, all_keys
 from headrace.embedded.journal import Journal
 from headrace.engine import open_engine
 from shared.clock import now
@@ -18,10 +19,11 @@ from shared.runs import history
 from shared.runs.callers import audited, local_user
 from shared.runs.environment import Environment
 from shared.runs.records import Record
-from shared.runs.runtime import FORMAT_ROW, RESTORING, Runtime, connect_tables, encrypted_sample
+from shared.runs.runtime import EARLIER_KEYS_ROW, FORMAT_ROW, RESTORING, Runtime, connect_tables, encrypted_sample
 from shared.state import restored_marks
 from shared.state.cipher import Cipher
-from shared.state.tables import FORMAT_VERSION, Tables
+from shared.state.tables import FORMAT_VERSION, Row, Tables
+from shared.state.values import Address
 from shared.syncing import sync_folder
 
 _APPLICATION_ID = 0x48524243
@@ -49,6 +51,8 @@ class Restored(Record):
     has_key: bool
     # A backup of the state that was replaced.
     replaced: str | None
+    # The names of the API's keys that came from the backup. State that has keys of its own keeps those instead.
+    keys: list[str]
 
 
 def back_up(environment: Environment, file: Path) -> Backup:
@@ -151,7 +155,10 @@ def restore(environment: Environment, file: Path, force: bool) -> Restored:
             if journal.is_shared():
                 raise UsageError(f"Another process is using {environment.home}. Stop it first.")
             replaced = _set_aside(environment, tables, force)
-            _replace_rows(tables, source)
+            has_keys, earlier = tables.get(*KEYS_ROW) is not None, tables.get(*EARLIER_KEYS_ROW)
+            _replace_rows(tables, source, [FORMAT_ROW, KEYS_ROW] if has_keys else [FORMAT_ROW])
+            if earlier:
+                _keep_earlier_keys(environment, tables, earlier)
             restored_marks.doubt_all(tables, backup.taken)
             with journal.emptied() as target:
                 for (table,) in source.execute("SELECT name FROM sqlite_master").fetchall():
@@ -163,7 +170,8 @@ def restore(environment: Environment, file: Path, force: bool) -> Restored:
         audited(engine.runtime.tables, local_user(), f"restore as of {backup.taken}"),
     ):
         has_key = _has_key(engine.runtime)
-        return Restored(backup, *_settle_runs(engine.runtime), has_key, replaced)
+        keys = [] if has_keys else [key.name for key in all_keys(engine.runtime)]
+        return Restored(backup, *_settle_runs(engine.runtime), has_key, replaced, keys)
 
 
 def _set_aside(environment: Environment, tables: Tables, force: bool) -> str | None:
@@ -176,15 +184,15 @@ def _set_aside(environment: Environment, tables: Tables, force: bool) -> str | N
     return back_up(environment, environment.home / f"replaced-{now():%Y%m%d-%H%M%S-%f}.backup").file
 
 
-def _replace_rows(tables: Tables, source: sqlite3.Connection) -> None:
+def _replace_rows(tables: Tables, source: sqlite3.Connection, kept: list[Address]) -> None:
+    """The audit log is only added to."""
     _mark_format(tables, RESTORING)
-    for name in tables.names():
-        old = [(part, row.key) for part, row in tables.all(name, values=False) if (name, part, row.key) != FORMAT_ROW]
+    for name in (name for name in tables.names() if name != "audit"):
+        old = [(part, row.key) for part, row in tables.all(name, values=False) if (name, part, row.key) not in kept]
         for part, keys in groupby(old, itemgetter(0)):
             tables.delete(name, part, [key for _, key in keys])
-    found = source.execute(
-        "SELECT name, part, key, value FROM rows WHERE (name, part, key) <> (?,?,?) ORDER BY name, part", FORMAT_ROW
-    )
+    stored = source.execute("SELECT name, part, key, value FROM rows ORDER BY name, part")
+    found = (row for row in stored if row[:3] not in kept)
     for (name, part), rows in groupby(found, itemgetter(0, 1)):
         while batch := {key: value for *_, key, value in islice(rows, _BATCH)}:
             tables.put(name, part, batch)
@@ -193,6 +201,17 @@ def _replace_rows(tables: Tables, source: sqlite3.Connection) -> None:
     for (run_id,) in source.execute("SELECT part FROM rows WHERE name='runs' AND key='run'"):
         if run_id not in listed:
             history.index(tables, history.get_run(tables, run_id))
+
+
+def _keep_earlier_keys(environment: Environment, tables: Tables, earlier: Row) -> None:
+    """A backup from before a rotation needs a key that only the replaced state had."""
+    cipher = Cipher(environment.home, lambda: True, lambda: earlier)
+    with suppress(WrongKey):
+        if sample := encrypted_sample(tables):
+            cipher.open(earlier.value)
+            cipher.open(sample)
+            table, partition, key = EARLIER_KEYS_ROW
+            tables.put(table, partition, {key: earlier.value})
 
 
 def _mark_format(tables: Tables, value: bytes) -> None:

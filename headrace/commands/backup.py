@@ -45,6 +45,8 @@ def restore(options: Options) -> int:
         print(f"Restored {counted(done.backup.runs, 'run')} as of {when(done.backup.taken)} UTC.")
     if done.replaced:
         say(f"The state that was there is in {done.replaced}.")
+    if done.keys:
+        say(f"These keys work, as they did at the backup. Remove any that you have revoked: {', '.join(done.keys)}")
     if done.resumable:
         say(f"{counted(len(done.resumable), 'unfinished run')} will go on when `headrace serve` starts.")
     for run_id in done.failed:
@@ -61,5 +63,5 @@ def rotate_key(options: Options) -> int:
         print_json({"encrypted": count})
     else:
         print(f"Encrypted {counted(count, 'value')} with the new key.")
-    say("Save the new key, and take a new backup. Earlier backups need the old key.")
+    say("Save the new key, and take a new backup. Elsewhere, earlier backups need the old key.")
     return 0

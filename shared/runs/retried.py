@@ -11,14 +11,14 @@ from shared.runs.records import ActivityRun
 from shared.runs.recovering import NO_WORK
 from shared.state.tables import Tables
 
-_LOADS = ("copy", "executedataflow", "executewranglingdataflow")
+LOADS = ("copy", "executedataflow", "executewranglingdataflow")
 _SQL = ("script", "sqlserverstoredprocedure", "sqlpoolstoredprocedure")
 
 
 def repeated_activities(tables: Tables, earlier: list[Member], graph: Graph) -> list[str]:
     """The keys of the activities that run again even where they had succeeded. ExecutePipeline retries its child."""
     nodes = {node.key: node for node in graph.walk()}
-    writers = {key for key, node in nodes.items() if node.kind in _LOADS or _is_loading_sql(node, graph)}
+    writers = {key for key, node in nodes.items() if node.kind in LOADS or _is_loading_sql(node, graph)}
     loads = {
         nodes[key]
         for run in earlier
@@ -48,7 +48,7 @@ def _is_loading_sql(node: Node, graph: Graph) -> bool:
 def may_have_loaded(tables: Tables, run_id: str) -> bool:
     """If not, a retry starts from the beginning, as in ADF. A load that failed may have written some of its rows."""
     return any(
-        (record.activity_type.lower() in _LOADS and record.status not in ("Skipped", "Inactive"))
+        (record.activity_type.lower() in LOADS and record.status not in ("Skipped", "Inactive"))
         or (record.activity_type.lower() in _SQL and record.status == "Succeeded")
         or _child_has_loaded(tables, record)
         for record in history.activity_runs(tables, run_id)

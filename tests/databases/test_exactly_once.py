@@ -90,7 +90,7 @@ def test_of_two_deliveries_at_once_one_commits(bench, engine, monkeypatch):
         both.wait()
         return 1
 
-    def twice(call, service, name, _):
+    def twice(call, service, name, *_, **__):
         twin = threading.Thread(target=lambda: counts.append(load_once(call, service, name, insert)))
         twin.start()
         counts.append(load_once(call, service, name, insert))

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from activities.call import Call
 from activities.endpoints.database.session import session
+from activities.restored_loads import require_still_loaded
 from shared.connections.resolver import Service
 from shared.databases.database import Database
 from shared.databases.model import BIND, DatabaseError, Table
@@ -70,10 +71,12 @@ def load_once(
     work: Callable[[Database], int],
     table: Table | None = None,
     after: Sequence[str] = (),
+    has_rows: Callable[[], bool] = lambda: False,
 ) -> int:
     """Runs `work` in a transaction, unless this load has been committed already. Returns its count of rows.
 
     `name` tells apart the loads of one activity. `work` adds rows to `table`, and ends with the scripts `after`.
+    `has_rows` is for `require_still_loaded`.
     """
     marker = load_id(call, name)
     key = _checkpoint_name(marker)
@@ -86,13 +89,13 @@ def load_once(
             if not database.has_transactions:
                 return _load_in_steps(call, service, database, work, marker, checkpoint, table, after)
             has_markers = _can_keep_markers(database)
-            if has_markers and (marked := _marked_rows(database, marker)) is not None:
-                return marked
-            if checkpoint and not (has_markers and _would_have_marked(checkpoint)):
-                raise _unknown_outcome(service)
-            if has_markers and int(marker, 16) % _PRUNE_EVERY == 0:
-                _prune(database)
-            rows = _commit(call, service, database, work, key, marker if has_markers else None)
+            marked = _marked_rows(database, marker) if has_markers else None
+            if marked is None:
+                if checkpoint and not (has_markers and _would_have_marked(checkpoint)):
+                    raise _unknown_outcome(service)
+                if has_markers and int(marker, 16) % _PRUNE_EVERY == 0:
+                    _prune(database)
+                rows = _commit(call, service, database, work, key, marker if has_markers else None)
     except DatabaseError:
         # The reply to COMMIT may have been lost, or a repeat of this task may have committed first.
         if has_markers:
@@ -100,6 +103,10 @@ def load_once(
                 if (marked := _marked_rows(database, marker)) is not None:
                     return marked
         raise
+    if marked is not None:
+        if marked and not call.recall(key, across_attempts=True):
+            require_still_loaded(call, has_rows)
+        return marked
     call.remember(key, b"%d" % rows, across_attempts=True)
     return rows
 

@@ -1,6 +1,7 @@
 """A database table, or a stored procedure that takes rows, as a sink."""
 
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import chain
 
 import pyarrow as pa
@@ -9,9 +10,11 @@ from activities.call import Call
 from activities.endpoints import Batches, Skip, Written
 from activities.endpoints.database import loading
 from activities.endpoints.database.creating import create_if_missing, despite_races
+from activities.endpoints.database.finding import count_like
 from activities.endpoints.database.refused_rows import LatestRows
 from activities.endpoints.database.session import place_of, session
 from activities.endpoints.truncation import allows_truncation
+from activities.restored_loads import has_first_row
 from shared.connections.resolver import Dataset
 from shared.databases.classify import may_run
 from shared.databases.columns import schema_for
@@ -34,7 +37,7 @@ class DatabaseSink:
     def __init__(self, call: Call, dataset: Dataset, settings: TableSink) -> None:
         self._call = call
         self._settings = settings
-        self._dataset = dataset.name
+        self._dataset = dataset
         self._service, self._table = place_of(dataset)
         self._bytes = 0
         if settings.write_behavior == "storedProcedure" and not settings.sql_writer_stored_procedure_name:
@@ -70,13 +73,21 @@ class DatabaseSink:
         watched = batches if skip else latest.watch(batches)
         try:
             rows = loading.load_once(
-                self._call, self._service, "", lambda database: self._load(database, watched, skip), self._table
+                self._call,
+                self._service,
+                "",
+                lambda database: self._load(database, watched, skip),
+                self._table,
+                has_rows=lambda: self._has_first_row(batches),
             )
         except DatabaseError as error:
             if error.bad_row and latest.batches and (row := self._refused_row(latest)):
                 error.args = row.args
             raise
         return Written(rows, self._bytes)
+
+    def _has_first_row(self, batches: Batches) -> bool:
+        return self._table is not None and has_first_row(batches, partial(count_like, self._call, self._dataset))
 
     def _refused_row(self, latest: LatestRows) -> RefusedRow | None:
         """Searches only where a rollback is sure to undo the search."""
@@ -212,7 +223,7 @@ class DatabaseSink:
 
     def _target(self) -> Table:
         if self._table is None:
-            raise ActivityError(f"Dataset '{self._dataset}' names no table to write to.")
+            raise ActivityError(f"Dataset '{self._dataset.name}' names no table to write to.")
         return self._table
 
     def _table_type(self) -> Table:

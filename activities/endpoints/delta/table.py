@@ -17,6 +17,7 @@ from deltalake.exceptions import CommitFailedError, TableNotFoundError
 
 from activities.call import Call
 from activities.endpoints import Batches
+from activities.restored_loads import has_first_row, require_still_loaded
 from shared.clock import assume_utc
 from shared.dataflows import arrow
 from shared.dataflows.plan import DELETE, INSERT, OPERATION, UPDATE, UPSERT
@@ -110,7 +111,9 @@ class Table:
         return sum(len(pa.table(batch).filter(is_like)) for batch in snapshot.read(list(values)))
 
     def has_loaded(self, load_id: str) -> bool:
-        delta = self._open()
+        return self._has(self._open(), load_id)
+
+    def _has(self, delta: DeltaTable | None, load_id: str) -> bool:
         with self.translating_errors():
             return delta is not None and delta.transaction_version(load_id) is not None
 
@@ -119,6 +122,8 @@ class Table:
         load_id, delta = self.load_id(load.name), self._open()
         with closing_batches(batches):
             self.store.require_writable(self.path)
+            if self._has(delta, load_id) and not self._call.recall(load_id, across_attempts=True):
+                require_still_loaded(self._call, lambda: has_first_row(batches, self.count_like))
             try:
                 with self.translating_errors():
                     if delta is None:
