@@ -174,6 +174,14 @@ def test_a_data_flow_changes_rows_by_key(bench, engine, lab):
     assert sorted(tuple(row.values()) for row in rows(lab, "out")) == [(2, "B"), (3, "c"), (4, "D"), (5, "E")]
 
 
+def test_an_upsert_that_a_retry_could_not_recognise_is_refused(bench, engine, lab):
+    table = engine.table("id int, name string", "1, 'a'")
+    put(lab, "in/a.parquet", {"id": [2], "name": ["b"]})
+    script = f"""source({PARQUET}, folderPath: 'in') ~> s
+    s sink(format: 'table', upsertable: true, insertable: false, skipKeyWrites: true, keys: ['id']) ~> out"""
+    assert "mark those for insert" in run_flow(lab, script, out={"dataset": bench.table(table)}).error("Flow")
+
+
 def test_a_direct_copy_of_text_has_its_own_formats(lab):
     lab.file("far.sql", "CREATE TABLE t (day date, seen timestamp_ntz)")
     lab.file("lake/in/a.csv", "day,seen\n02.01.2024,2024-01-02T03h04.500\n")

@@ -132,6 +132,11 @@ def apply_changes(
         return writer.rows
 
     def work(database: Database) -> int:
+        if skip_key_writes and spools.get("upsert") and not database.has_transactions:
+            raise ActivityError(
+                f"'{service.name}' has no transactions, so a retried upsert with skipKeyWrites would add its new rows "
+                "again. In alterRow, mark those for insert and the others for update."
+            )
         table = despite_races(database, lambda: prepare(database))
         with closing(_Rejected(schema.names)) as rejected:
             rows = sum(apply(database, table, how, rejected) for how, spool in spools.items() if spool)
