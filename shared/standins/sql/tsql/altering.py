@@ -174,7 +174,8 @@ def rename_part(frame: Frame, table: Table, name: str, label: str) -> None:
 
 
 def _replace_table(frame: Frame, before: Layout, layout: Layout) -> None:
-    frame.connection.rows(f'CREATE TEMPORARY TABLE "$old" AS FROM {before.sql}; DROP TABLE {before.sql}')
+    frame.connection.rows(f'CREATE TEMPORARY TABLE "$old" AS FROM {before.sql}')
+    tables.drop(frame.connection, before)
     ddl.make(frame, layout)
     frame.connection.rows(f'INSERT INTO {layout.sql} FROM "$old"; DROP TABLE "$old"')
 

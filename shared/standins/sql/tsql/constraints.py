@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import msgspec
+
 from shared.databases.model import DatabaseError, Table
 from shared.standins.sql.errors import Unsupported
 from shared.standins.sql.tsql import expressions, tables
@@ -64,7 +66,7 @@ def _only_rises(frame: Frame, layout: Layout, each: Constraint) -> bool:
 
 def referrers(frame: Frame, layout: Layout) -> list[tuple[Layout, Constraint]]:
     """The foreign keys that point at a table."""
-    children = tables.every(frame.connection, "FOREIGN KEY") if layout.schema else []
+    children = tables.every(frame.connection, msgspec.json.encode(layout.name).decode()) if layout.schema else []
     own = Table(layout.name, layout.schema)
     return [(child, each) for child in children for each in child.enforced if each.parent == own]
 

@@ -24,7 +24,7 @@ from shared.standins.sql.tsql.types import SqlType, Value
 
 # The variable that takes what a function returns. No SQL can name it.
 RESULT = "result"
-_did_you_mean = lru_cache(maxsize=16)(did_you_mean)  # slow among many tables, and a script repeats its mistake
+_did_you_mean = lru_cache(maxsize=64)(did_you_mean)  # slow among many tables, and a script repeats its mistake
 
 
 class SqlServerError(DatabaseError):

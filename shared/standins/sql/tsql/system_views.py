@@ -83,14 +83,16 @@ def _only_column(view: exp.Expr, column: str) -> str:
 
 
 def _required_values(table: exp.Expr, column: str, on: exp.Expr | None = None) -> Iterator[exp.Expr]:
-    """What a column of the table must equal, by the WHERE of the query that reads it, or by `on`."""
+    """What a column of the table must equal in any case, by the WHERE of the query that reads it, or by `on`."""
     select = table.parent.parent if table.parent else None
     where = select.args.get("where") if isinstance(select, exp.Select) else None
     for clause in filter(None, (where and where.this, on)):
         for test in clause.flatten() if isinstance(clause, exp.And) else [clause.unnest()]:
             own = test.this if isinstance(test, exp.EQ) else None
-            is_named = isinstance(own, exp.Column) and own.name.lower() == column
-            if is_named and test.this.table.lower() in ("", table.alias_or_name.lower()):
+            if isinstance(own, exp.Anonymous) and own.name.upper() in ("LOWER", "UPPER") and own.expressions:
+                own = own.expressions[0]
+            is_own = isinstance(own, exp.Column) and own.table.lower() in ("", table.alias_or_name.lower())
+            if own and is_own and own.name.lower() == column:
                 yield test.expression
 
 
