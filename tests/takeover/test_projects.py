@@ -261,3 +261,26 @@ def test_a_script_waits_for_a_column_that_a_later_one_adds(repository):
     )
     assert repository.load("sql")["gaps"] == []
     assert repository.rows("SELECT a, b, n FROM t, u") == [(1, 2, 0)]
+
+
+def test_inserts_in_a_row_act_as_they_do_one_at_a_time(repository):
+    script = """CREATE TABLE t (id int IDENTITY, v varchar(9) UNIQUE)
+    CREATE TABLE tree (id int PRIMARY KEY, up int REFERENCES tree)
+    CREATE TABLE fired (n int) CREATE TABLE watched (n int)
+    GO
+    CREATE TRIGGER watch ON watched AFTER INSERT AS INSERT fired SELECT COUNT(*) FROM inserted
+    GO
+    INSERT t VALUES ('z'), (NULL); INSERT t VALUES ('y'); INSERT fired VALUES (@@ROWCOUNT)
+    INSERT t VALUES (1) INSERT t VALUES (2.5) INSERT t VALUES (3.25)
+    INSERT t VALUES ('a')
+    INSERT t VALUES ('A')
+    INSERT t VALUES ('b')
+    INSERT tree VALUES (1, 2)
+    INSERT tree VALUES (2, NULL)
+    INSERT watched VALUES (1) INSERT watched VALUES (2)"""
+    repository.write({"sql/1.sql": script})
+    assert places(repository.load("sql")) == [("sql/1.sql", 10), ("sql/1.sql", 12)]
+    assert repository.rows("SELECT * FROM t ORDER BY id") == [
+        *enumerate(["z", None, "y", "1", "2.5", "3.25", "a", "b"], 1)
+    ]
+    assert repository.rows("SELECT n FROM fired") == [(1,)] * 3

@@ -12,7 +12,7 @@ from shared.duck import quote
 from shared.standins.sql import routines
 from shared.standins.sql.connection import Connection
 from shared.standins.sql.errors import EndlessLoop, Interrupted, Unsupported
-from shared.standins.sql.projects import steps
+from shared.standins.sql.projects import inserts, steps
 from shared.standins.sql.projects.compiling import compiler
 from shared.standins.sql.projects.reading import Project
 from shared.standins.sql.projects.sqlcmd import VARIABLE, Place, Script
@@ -43,9 +43,10 @@ class _Queue:
     def __init__(self, found: Iterable[Step], session: Session) -> None:
         self.steps = deque(found)
         self.session = session
-        session.idle_rounds = _IDLE_ROUNDS
+        session.idle_rounds = session.idle_rounds or _IDLE_ROUNDS
         # While it waits, the words of the names that matter to its step. Empty if any change may help.
         self.waits_for: set[str] | None = None
+        self.joins_from = len(self.steps)  # with more steps left than this, INSERTs run one at a time
         self._frame: tuple[TokenReader, Frame] | None = None
 
     def frame(self, step: Step) -> Frame:
@@ -153,11 +154,28 @@ class Builder:
     def _advance(self, queue: _Queue, queues: list[_Queue], may_wait: bool) -> None:
         while queue.steps:
             step = queue.steps[0]
+            if self._insert_together(queue):
+                continue
             if not self._attempt(queue, queues, may_wait):
                 return
             if self.connection.depth and not queue.steps:
                 self.connection.end(commit=False)
                 self.add_gap(step.place, "The script leaves a transaction open, so its changes are undone.")
+
+    def _insert_together(self, queue: _Queue) -> bool:
+        """Runs the next INSERTs as one, if it can. If that fails, each is left to run by itself and tell its line."""
+        if self.connection.depth or len(queue.steps) > queue.joins_from or not queue.session.options.executes:
+            return False
+        if not (joined := inserts.joined(queue.steps, Frame(queue.session))):
+            return False
+        queue.joins_from = len(queue.steps) - joined.statements
+        if not joined.step or self._execute(joined.step, _Queue([], queue.session), can_undo=True):
+            return False
+        queue.session.row_count = joined.last_rows
+        for _ in range(joined.statements):
+            done = queue.steps.popleft()
+        self._wake(done)
+        return True
 
     def _attempt(self, queue: _Queue, queues: list[_Queue], may_wait: bool) -> bool:
         """Runs the next step. False if it has to wait, and then it has changed nothing."""
