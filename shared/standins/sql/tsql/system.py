@@ -54,11 +54,11 @@ def id_of(table: Layout | Table) -> int:
 
 def objects(frame: Frame, only: str = "") -> Iterator[Object]:
     """`only` keeps to those of that name, in any schema."""
-    return (each for each in _objects(frame) if only.lower() in ("", each.name.lower()))
+    return (each for each in _objects(frame, only) if only.lower() in ("", each.name.lower()))
 
 
-def _objects(frame: Frame) -> Iterator[Object]:
-    for layout in tables.every(frame.connection):
+def _objects(frame: Frame, only: str) -> Iterator[Object]:
+    for layout in tables.mentioning(frame.connection, only):
         yield Object(layout.schema, layout.name, "U")
         yield from (Object(layout.schema, each.name, "TR", id_of(layout)) for each in layout.triggers)
         for each in layout.constraints:

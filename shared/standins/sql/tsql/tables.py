@@ -124,6 +124,13 @@ def every(connection: Connection, having: str = "", temporary: bool = False, nam
     return [_layout(connection, *each) for each in found if having in each[2]]
 
 
+def mentioning(connection: Connection, word: str) -> list[Layout]:
+    """The tables whose name or JSON holds the word, in any case."""
+    word = word.lower()
+    found = (each for (_, own), each in _comments(connection, False).items() if word in own or word in each[2].lower())
+    return [_layout(connection, *each) for each in found]
+
+
 def names(connection: Connection) -> list[Table]:
     return [Table(name, schema) for schema, name, _ in _comments(connection, temporary=False).values()]
 
