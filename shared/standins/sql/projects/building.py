@@ -102,7 +102,7 @@ class Builder:
         with compiler(self.connection, self.database) as compiling:
             for key, step in self.defined.items():
                 routine = compiling.routines.get(key)
-                faults = [each for each in compiling.routine(routine) if each.is_certain] if routine else []
+                faults = compiling.certain_faults(routine) if routine else []
                 if routine and faults:
                     # The stored text ends where the step does.
                     line = step.tokens[-1].line + step.tokens[-1].text.count("\n") - routine.source.count("\n")
@@ -188,8 +188,10 @@ class Builder:
         queue.waits_for = self._wait_for(step, error) if error and can_undo else None
         if queue.waits_for is not None:
             self._waiting.append(queue)
+            queue.joins_from = len(queue.steps)
             return False
-        self._wake(step)
+        if step.defines or not error:
+            self._wake(step)
         if queue.steps and queue.steps[0] is step:
             queue.steps.popleft()
         self._awaited.subtract(each.name.name.lower() for each in step.defines)

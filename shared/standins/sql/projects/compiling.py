@@ -81,9 +81,14 @@ class Compiler:
             except DatabaseError as error:
                 return [Fault(1, error, True)]
 
-    def routine(self, routine: Routine) -> list[Fault]:
+    def certain_faults(self, routine: Routine) -> list[Fault]:
+        # A table that a procedure misses is no certain fault, and to find a like name for it is slow.
+        return [each for each in self.routine(routine, suggests=routine.kind != "PROCEDURE") if each.is_certain]
+
+    def routine(self, routine: Routine, suggests: bool = True) -> list[Fault]:
         reader = TokenReader(tokenize(routine.source))
         with self._frame(Table(routine.name, routine.schema)) as frame:
+            frame.session.suggests = suggests
             try:
                 if routine.kind == "VIEW":
                     return _tried(1, lambda: inlining.view(routine, frame), is_strict=True)
@@ -163,7 +168,7 @@ def _body(reader: TokenReader, frame: Frame, parse_all: Callable[[TokenReader], 
         else:
             is_checked = word in _TRANSLATED or _makes_temporary(reader) or _calls_unknown(reader, frame)
             before = reader.position
-            step = statements._statement(reader)
+            step, reader.position = reader.parsed.get(before) or (statements._statement(reader), reader.position)
             words = {token.word for token in reader.tokens[before : reader.position]}
             if is_checked and not (word == "INSERT" and words & {"EXEC", "EXECUTE"}):
                 uses_temporary = any(each.lstrip("[").startswith("#") for each in words)

@@ -96,6 +96,7 @@ class Session:
         self.triggers: list[str] = []  # those that are running, outermost first
         self.nodes: list[Any] = []  # the XML nodes that nodes() has given, which SQL knows by their positions
         self.describing = False  # queries are translated only for their columns, so nothing may run
+        self.suggests = True  # a like name for a table that is missing
         self.try_depth = 0
         self.caught: SqlServerError | None = None
         self.has_caught_fault = False  # an error other than a FailedCheck
@@ -256,7 +257,8 @@ class Frame:
 
     def no_such_table(self, name: Table) -> SqlServerError:
         record.refuse_if_not_loaded(self.connection, name)
-        hint = _did_you_mean(str(tables.qualified(name)), tuple(map(str, tables.names(self.connection))))
+        known = tables.names(self.connection) if self.session.suggests else ()
+        hint = _did_you_mean(str(tables.qualified(name)), tuple(map(str, known)))
         advice = f" The stand-in is made from {self.session.database}.sql when it has no .duckdb file yet."
         return SqlServerError(f"Invalid object name '{name}'.{hint or advice}", 208)
 

@@ -109,6 +109,7 @@ def block(reader: TokenReader, closed: bool = False) -> Block:
 
 
 def _statement(reader: TokenReader) -> CompiledStatement:
+    start = reader.position
     if passed_over := ignored.statement(reader):
         step = passed_over
     elif reader.peek() in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "("):
@@ -119,6 +120,7 @@ def _statement(reader: TokenReader) -> CompiledStatement:
         raise reader.unknown()
     if not reader.at_end():
         raise reader.unknown()
+    reader.parsed[start] = step, reader.position
     return step
 
 

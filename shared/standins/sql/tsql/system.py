@@ -53,8 +53,9 @@ def id_of(table: Layout | Table) -> int:
 
 
 def objects(frame: Frame, only: str = "") -> Iterator[Object]:
-    """`only` keeps to those of that name, in any schema."""
-    return (each for each in _objects(frame, only) if only.lower() in ("", each.name.lower()))
+    """`only` keeps to those of that name, in any schema. While describing, they are of no use."""
+    found = () if frame.session.describing else _objects(frame, only)
+    return (each for each in found if only.lower() in ("", each.name.lower()))
 
 
 def _objects(frame: Frame, only: str) -> Iterator[Object]:

@@ -211,6 +211,7 @@ class TokenReader:
         self.tokens = tokens
         self.position = 0
         self.loops = 0  # how many WHILE loops enclose the current position
+        self.parsed: dict[int, tuple[Callable[..., None], int]] = {}  # by its start, each statement and its end
         self.declared: dict[str, SqlType] = {}  # the variables so far
 
     def peek(self, ahead: int = 0) -> str:
