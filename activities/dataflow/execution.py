@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC
 from hashlib import sha256
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -26,7 +26,6 @@ from activities.dataflow.source_versions import SourceVersions
 from activities.dataflow.sources import Sources
 from activities.endpoints.files.places import locate
 from activities.endpoints.files.writing import discard, staged_files
-from activities.repeated_loads import RepeatedLoad
 from shared.dataflows import checks, graph
 from shared.dataflows.compiler import Compiler
 from shared.dataflows.engine import DuckDB
@@ -41,6 +40,9 @@ from shared.formats.documents import json_rows
 from shared.stopping import finishing
 from shared.stores.base import Token
 from shared.stores.errors import Changed
+
+if TYPE_CHECKING:
+    from activities.repeated_loads import RepeatedLoad
 
 MAX_OUTPUT_BYTES = 64 << 20
 
@@ -219,7 +221,7 @@ class Execution:
                 known, relation = self._sources.versions, self._compiler.streams[key].relation
                 self._versions.check(key, known[key] if key in known else self._engine.digest(relation), sinks)
 
-    def _repeated(self, sink: FlowStep) -> RepeatedLoad | None:
+    def _repeated(self, sink: FlowStep) -> "RepeatedLoad | None":
         return repeated_sink(self._call, self._locations, sink, self._compiler.options(sink))
 
     def _has_committed(self, key: str) -> bool:

@@ -1,20 +1,24 @@
 """Which sinks of a data flow remember their rows for a recovery. See `activities.repeated_loads`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from activities.call import Call
 from activities.dataflow.locations import Locations
 from activities.dataflow.places import of_step
 from activities.endpoints.files.places import locate
-from activities.repeated_loads import RepeatedLoad, files_in, repeated_load, rows_in, rows_in_delta
 from shared.dataflows import options as models
 from shared.dataflows.graph import FlowStep
 
+if TYPE_CHECKING:
+    from activities.repeated_loads import RepeatedLoad
 
-def repeated_sink(call: Call, locations: Locations, step: FlowStep, options: Any) -> RepeatedLoad | None:
+
+def repeated_sink(call: Call, locations: Locations, step: FlowStep, options: Any) -> "RepeatedLoad | None":
     """Only one that appends rows."""
     if not call.repeats or isinstance(options, models.CacheSink):
         return None
+    from activities.repeated_loads import files_in, repeated_load, rows_in, rows_in_delta  # slow to load
+
     if any(place.use == "clear" for place in of_step(call, locations, step, options)):
         return None
     if isinstance(options, models.KeyedSink) and not isinstance(options, models.TableSink):

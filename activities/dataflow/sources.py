@@ -24,7 +24,6 @@ from shared.errors import ActivityError
 from shared.formats import read_ahead
 from shared.formats.batches import closing_batches
 from shared.formats.documents import document_batch
-from shared.formats.text import joined
 
 
 @contextmanager
@@ -132,6 +131,8 @@ def _all_pieces(source: Source) -> Batches:
 def _responses(pages: Iterator[tuple[pa.RecordBatch, Mapping[str, str]]]) -> Batches:
     """As in ADF, a REST source's columns are `body` and `headers`."""
     with closing_batches(pages):
+        from shared.formats.text import joined  # slow to load
+
         for documents, headers in pages:
             once = pa.array([list(headers.items())], pa.map_(pa.string(), pa.string()))
             column = once.take(pa.repeat(0, documents.num_rows))

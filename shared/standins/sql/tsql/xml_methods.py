@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache
+from html import escape
 from typing import Any
-from xml.sax.saxutils import escape
 
 from sqlglot import exp
 
@@ -173,9 +173,9 @@ def _written(node: Any) -> str:
     from lxml import etree
 
     if isinstance(node, str):
-        return escape(node)
+        return escape(node, quote=False)
     if node.getparent() is None:
-        return escape(node.text or "") + "".join(etree.tostring(each, encoding="unicode") for each in node)
+        return escape(node.text or "", quote=False) + "".join(etree.tostring(each, encoding="unicode") for each in node)
     return etree.tostring(node, encoding="unicode", with_tail=False)
 
 
@@ -234,4 +234,4 @@ def _insert(target: Any, content: str, place: str, top: Any, variables: Variable
 
 def _inline(top: Any, path: str, variables: Variables) -> str:
     parts = _listed(_select(top, path, variables))
-    return "".join(escape(each, {'"': "&quot;"}) if isinstance(each, str) else _written(each) for each in parts)
+    return "".join(escape(each) if isinstance(each, str) else _written(each) for each in parts)
