@@ -218,7 +218,7 @@ def test_a_table_that_has_lost_its_markers_is_not_trusted_after_a_restore(lab):
 def serve_until(lab, minute):
     """Publishes the factory, and fires what is due up to that minute of one hour."""
     moment = datetime(2030, 1, 1, 12, minute, tzinfo=UTC)
-    with open_engine(Environment(lab.home, None, lab.local), lambda: moment) as engine:
+    with open_engine(Environment(lab.home, None, lab.local, lab.options[-1]), lambda: moment) as engine:
         fire_triggers(engine.runtime)
         api = Api.of(engine)
         api.call("PUT", "definitions", body=load_factory(lab.factory))

@@ -14,6 +14,7 @@ from tests.databases import test_sink, test_source
 from tests.databases.engines import Bench, Engine
 from tests.dataflows.flows import PARQUET, put, rows, run_flow
 from tests.harness import activity
+from tests.operating.test_backups import home, schedule, serve_until
 from tests.servers import slow
 from tests.web.servers import Answer
 
@@ -135,6 +136,31 @@ def test_a_large_load_is_one_commit_and_a_retry_finds_it(bench, engine, cluster,
     assert engine.rows(table) == [(number,) for number in range(600)]
     written = [name for name, _ in cluster.history]
     assert written.count(f"`default`.`{table}`") == 1 < len(written) - 1
+
+
+def test_a_trigger_that_fires_again_after_a_restore_loads_nothing_twice(bench, engine, lab):
+    table = engine.table("id int")
+    lab.pipeline("main", [bench.loading(pa.table({"id": [1]}), table)])
+    schedule(lab)
+    home(lab, "backup", lab.folder / "b")
+    serve_until(lab, 30)
+    home(lab, "restore", lab.folder / "b", "--force")
+
+    assert (serve_until(lab, 31), engine.rows(table)) == (["Succeeded"], [(1,)])
+
+
+def test_a_restored_watermark_is_not_trusted(bench, engine, lab):
+    table = engine.table("id int")
+    lab.file("lake/in/1.csv", "id\n1\n")
+    lab.pipeline("main", [copy(csv(lab, "in/"), bench.table(table), incremental={})])
+    lab.start("main")
+    home(lab, "backup", lab.folder / "b")
+    lab.file("lake/in/2.csv", "id\n2\n")
+    lab.start("main")
+    home(lab, "restore", lab.folder / "b", "--force")
+
+    assert "watermarks confirm" in lab.start("main").error("copy")
+    assert engine.rows(table) == [(1,), (2,)]
 
 
 def test_a_load_that_fails_adds_nothing(bench, engine, monkeypatch):

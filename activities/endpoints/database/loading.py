@@ -87,7 +87,7 @@ def load_once(
     try:
         with session(call, service) as database:
             if not database.has_transactions:
-                return _load_in_steps(call, service, database, work, marker, checkpoint, table, after)
+                return _load_in_steps(call, service, database, work, marker, checkpoint, table, after, has_rows)
             has_markers = _can_keep_markers(database)
             marked = _marked_rows(database, marker) if has_markers else None
             if marked is None:
@@ -120,6 +120,7 @@ def _load_in_steps(
     checkpoint: bytes,
     table: Table | None,
     after: Sequence[str],
+    has_rows: Callable[[], bool],
 ) -> int:
     """The steps before the rows are added may be repeated: a script, and changes by key."""
     key = _checkpoint_name(marker)
@@ -129,8 +130,10 @@ def _load_in_steps(
         call.remember(key, _WITH_TAG + b"%d" % time.time(), across_attempts=True)
         return marker
 
-    rows = database.rows_tagged(table, marker) if checkpoint and table else None
+    rows = database.rows_tagged(table, marker) if table else None
     if rows is not None:
+        if rows and not checkpoint:
+            require_still_loaded(call, has_rows)
         for script in after:
             database.execute(script)
     elif checkpoint and time.time() - float(checkpoint.rpartition(b" ")[2]) > _HISTORY_LIFETIME.total_seconds():

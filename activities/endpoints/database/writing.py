@@ -32,8 +32,6 @@ _PROCEDURE_ROWS = 10_000
 
 
 class DatabaseSink:
-    checks_watermark = True
-
     def __init__(self, call: Call, dataset: Dataset, settings: TableSink) -> None:
         self._call = call
         self._settings = settings
@@ -85,6 +83,11 @@ class DatabaseSink:
                 error.args = row.args
             raise
         return Written(rows, self._bytes)
+
+    @property
+    def checks_watermark(self) -> bool:
+        with session(self._call, self._service) as database:
+            return database.has_transactions
 
     def _has_first_row(self, batches: Batches) -> bool:
         return self._table is not None and has_first_row(batches, partial(count_like, self._call, self._dataset))
