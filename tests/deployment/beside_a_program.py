@@ -55,7 +55,8 @@ import headrace  # noqa: E402
 factory = headrace.Factory("demo/factory", local="demo/local", home="home")
 run = factory.run("Medallion")
 count = factory.sql("Shop", "SELECT COUNT(*) AS n FROM sales.orders")["n"][0].as_py()
-optional = ("blueprints", "function_app", "examples", "oracle", "snowflake", "pytest_plugin", "pytest_items")
+extras = ("oracle", "snowflake", "cosmos", "databricks")
+optional = ("blueprints", "function_app", "examples", "pytest_plugin", "pytest_items", *extras)
 for module in pkgutil.walk_packages(headrace.__path__, "headrace.", onerror=lambda _: None):
     if not set(optional) & set(module.name.split(".")) and not module.name.endswith(".runs.spans"):
         importlib.import_module(module.name)
