@@ -27,7 +27,8 @@ pyarrow, mssql_python = sys.modules["pyarrow"], sys.modules["mssql_python"]
 def settings():
     found = {
         "path": list(sys.path),
-        "importers": list(sys.meta_path),
+        # python-dateutil loads six, whose importer serves only names below `six.`.
+        "importers": [each for each in sys.meta_path if type(each).__module__ != "six"],
         "environment": dict(os.environ),
         "folder": os.getcwd(),
         "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
