@@ -244,7 +244,7 @@ class Database:
         if not column.sql or (is_mysql and column.sql == "{instant}"):
             return None
         texts = (value and value.replace("\\", "\\\\" if is_mysql else "\\") for value in column.values)
-        quote = "N'" if self.engine.dialect.name == "sqlserver" else "'"
+        quote = "N'" if self.engine.dialect.name == "sqlserver" and column.sql != "{instant}" else "'"
         rows = (f"{index}, " + ("NULL" if text is None else f"{quote}{text}'") for index, text in enumerate(texts))
         return self._new(column.sql, *rows)[1]
 
