@@ -76,7 +76,8 @@ class NumberFormat(NamedTuple):
             is_negative, scaled = "{0} < 0", f"(abs(CAST({{0}} AS DECIMAL(38, {value.type.scale}))) * {factor})"
             units = f"if({scaled} % 2 = 0.5, floor({scaled}), round({scaled}))"
         else:
-            is_negative, units = "{0} < 0", f"abs(CAST({{0}} AS DECIMAL(18, {value.type.scale}))) * {factor}"
+            width = 18 if _EXACT_DIGITS + value.type.scale <= 18 else 38  # the product keeps the scale
+            is_negative, units = "{0} < 0", f"abs(CAST({{0}} AS DECIMAL({width}, {value.type.scale}))) * {factor}"
         whole = f"printf('%0{max(least, 1)}d', a // {10**places})"
         whole = f"replace(format('{{:,}}', a // {10**places}), ',', {embed(self.separator)})" if group else whole
         digits = whole if least else f"if(a < {10**places}, '', {whole})"

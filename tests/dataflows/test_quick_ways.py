@@ -43,6 +43,12 @@ def test_number_formats(lab, kind):
     assert [row[1:] for row in found] == wanted
 
 
+def test_a_large_decimal_with_all_its_places(lab):
+    numbers = pa.array([Decimal("8327328.530852"), Decimal("-999999999.999999")], pa.decimal128(18, 6))
+    found = transform(lab, "src derive(t = toString(v, '#,##0.000000')) ~> out", src={"v": numbers})[1:]
+    assert [row[1] for row in found] == ["8,327,328.530852", "-999,999,999.999999"]
+
+
 def _texts():
     draw = random.Random(2)
     return ["".join(draw.choices("aab1 ,,é\"'\\&<\t\n", k=draw.randrange(6))) for _ in range(300)]
