@@ -33,3 +33,11 @@ def test_a_rollback_takes_definitions_back(database):
     for name in ("t", "#t"):
         with pytest.raises(DatabaseError, match="Invalid object name"):
             database.query(f"SELECT * FROM {name}")
+
+
+def test_a_view_is_described_anew_after_a_column_of_an_empty_table_is_altered(database):
+    asked = "SELECT DATA_TYPE, CHARACTER_MAXIMUM_LENGTH FROM INFORMATION_SCHEMA.COLUMNS WHERE TABLE_NAME = 'v'"
+    database.execute("CREATE TABLE t (a varchar(5)) EXEC('CREATE VIEW v AS SELECT a FROM t')")
+    assert database.query(asked) == [("varchar", 5)]
+    database.execute("ALTER TABLE t ALTER COLUMN a nvarchar(50) EXEC sp_refreshview 'v'")
+    assert database.query(asked) == [("nvarchar", 50)]

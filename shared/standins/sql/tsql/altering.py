@@ -198,6 +198,7 @@ def _rebuild(frame: Frame, before: Layout, layout: Layout, fills: bool) -> None:
                 connection.rows(f"SELECT {assign(value, kinds[name], name).sql} FROM {before.sql} old")
         if ddl.stored_columns(layout) != ddl.stored_columns(before):
             ddl.make(frame, layout, replacing=True)
+        connection.known().pop("views", None)  # two types that DuckDB stores alike still differ in a view
     if layout.history and before.history:
         earlier, history = frame.table(layout.history), frame.table(layout.history)
         history.columns = temporal.history_columns(layout)
