@@ -209,3 +209,23 @@ def test_a_carriage_return_ends_a_comment_and_a_line():
     script = "-- set-up\rSELECT 1\rGO\rSELECT 2"
     assert [(token.text, token.line) for token in tokenize(script)[:3]] == [("SELECT", 2), ("1", 2), ("GO", 3)]
     assert len(list(batches(script))) == 2
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_file_that_stays_open_is_let_go_once_it_is_deleted_or_replaced(tmp_path, monkeypatch, is_replaced):
+    monkeypatch.setattr("shared.standins.sql.files._IDLE_SECONDS", 30)
+    for name in ("Db", "Other"):
+        (tmp_path / f"{name}.sql").write_text("CREATE TABLE t (a int)")
+    with stand_in(tmp_path, name="Other") as other:
+        other.execute("INSERT t VALUES (0)")
+    with stand_in(tmp_path) as database:
+        close_idle = database.stay_open()
+        database.execute("INSERT t VALUES (1)")
+    (tmp_path / "Db.duckdb").unlink()
+    if is_replaced:
+        (tmp_path / "Other.duckdb").rename(tmp_path / "Db.duckdb")
+    with stand_in(tmp_path) as database:
+        database.execute("INSERT t VALUES (2)")
+    close_idle()
+    with stand_in(tmp_path) as database:
+        assert database.query("SELECT a FROM t ORDER BY a") == [(0,)] * is_replaced + [(2,)]

@@ -92,6 +92,7 @@ _folders: dict[Path, _RefCounted[None]] = {}
 _files: dict[Path, _RefCounted[OpenFile]] = {}
 _idle: dict[Path, ExitStack] = {}
 _idle_guard = threading.Lock()
+_inodes: dict[Path, int | None] = {}  # of each file, as it was last opened
 
 
 @contextmanager
@@ -107,8 +108,11 @@ def use(
     def open_file(stack: ExitStack) -> OpenFile:
         if not path.exists():
             _create(path, setup, fill, interrupted)
+        _inodes[path] = _inode(path)
         return OpenFile(stack.enter_context(_attach(path, setup, interrupted)))
 
+    if path in _idle and _inodes.get(path) != _inode(path):  # deleted or replaced, so writes to it would be lost
+        close_idle()
     with ExitStack() as hold:
         file = hold.enter_context(_held(path, open_file, interrupted))
         yield file
@@ -116,6 +120,12 @@ def use(
             close_idle()
         elif stays_open:
             _keep(path, hold.pop_all())
+
+
+def _inode(path: Path) -> int | None:
+    with suppress(FileNotFoundError):
+        return path.stat().st_ino
+    return None
 
 
 def close_idle() -> None:
