@@ -78,3 +78,16 @@ def test_a_damaged_file_gives_the_same_rows_or_the_same_error(monkeypatch):
     monkeypatch.setattr(reading, "_MANY_VALUES", 0)
 
     assert list(map(outcome, damaged)) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows"), [("long", b"\2\4\6"), (["long", "null"], b"\0\2\4"), (["null", "long"], b"\0\4\2")]
+)
+def test_bytes_left_in_a_block_or_a_bad_union_index_give_the_same_outcome(monkeypatch, kind, rows):
+    fastavro.writer(file := io.BytesIO(), kind, [], sync_marker=(marker := b"0123456789abcdef"))
+    data = file.getvalue() + b"\4\6" + rows + marker  # two rows in three bytes
+    expected = outcome(data)
+
+    monkeypatch.setattr(reading, "_MANY_VALUES", 0)
+
+    assert outcome(data) == expected

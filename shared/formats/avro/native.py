@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
+from io import BytesIO
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -37,23 +39,29 @@ def decode(blocks: Sequence[Any], schema: Any, fields: Sequence[pa.Field]) -> li
 
     if _first_process() != os.getpid():  # The library's threads do not survive a fork.
         return None
+    count = sum(block.num_records for block in blocks)
     try:
         with closing(Scratch()) as scratch:
             path = scratch.path / "blocks.avro"
             with path.open("wb") as file:
-                writer = Writer(file, schema)
-                for block in blocks:
-                    writer.write_block(block)
+                Writer(file, schema).write_block(_as_one_block(blocks))
             # With one partition, rows keep their order.
-            batch = one_batch(
-                SessionContext(SessionConfig().with_target_partitions(1)).read_avro(path).to_arrow_table()
-            )
+            context = SessionContext(SessionConfig().with_target_partitions(1).with_batch_size(max(count, 1)))
+            batch = one_batch(context.read_avro(path).limit(count + 1).to_arrow_table())
         columns = [_as_field(column, field) for column, field in zip(batch.columns, fields, strict=True)]
         for column in columns:
             column.validate(full=True)
     except Exception:  # DataFusion raises nothing more specific.
         return None
-    return columns if batch.num_rows == sum(block.num_records for block in blocks) else None
+    return columns if batch.num_rows == count else None
+
+
+def _as_one_block(blocks: Sequence[Any]) -> Any:
+    """The library loops for ever on a block with bytes left after its last row, so this one claims endless rows.
+
+    Read as one batch of the true count, it ends where its bytes do, or else gives an error or further rows.
+    """
+    return SimpleNamespace(num_records=1 << 62, bytes_=BytesIO(b"".join(block.bytes_.getvalue() for block in blocks)))
 
 
 @cache

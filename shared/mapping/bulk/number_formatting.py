@@ -23,12 +23,13 @@ def format_numbers(texts: pa.Array, rules: Rules) -> pa.Array:
         return pa.nulls(len(texts), pa.string())
     texts = matching(texts, rf"-?\d{{1,{_WHOLE}}}(\.\d+)?")
     # Only the first digit that is left out decides the rounding.
-    if (pc.max(pc.binary_length(texts)).as_py() or 0) > _FRACTION + 2:
-        texts = pc.replace_substring_regex(texts, rf"(\.\d{{{_FRACTION}}})\d+", r"\1")
-    numbers = pc.round(texts.cast(pa.decimal128(38, _FRACTION)), most, round_mode="half_towards_infinity")
+    texts = pc.replace_substring_regex(texts, rf"(\.\d{{{most + 1}}})\d+", r"\1")
     # As a count of its last digit, a number is written without a point or an exponent.
-    counts = numbers.cast(pa.decimal128(38, most)).view(pa.decimal128(38)).cast(pa.string())
-    whole, ending = pc.ascii_lpad(pc.ascii_ltrim(counts, "-0"), width + most, "0"), []
+    counts = pc.abs(texts.cast(pa.decimal128(37, most + 1)).view(pa.decimal128(37)))
+    # Arrow's own rounding of decimals is wrong for some, such as 2**64 - 1.
+    digits = pc.ascii_ltrim(sliced(pc.add(counts, pa.scalar(5, pa.decimal128(1))).cast(pa.string()), 0, -1), "0")
+    is_negative = pc.and_(pc.starts_with(texts, "-"), pc.not_equal(digits, ""))
+    whole, ending = pc.ascii_lpad(digits, width + most, "0"), []
     if most:
         whole, fraction = sliced(whole, 0, -most), inserted(sliced(whole, -most, _PAST_THE_END), 0, ".")
         if least < most:
@@ -36,7 +37,7 @@ def format_numbers(texts: pa.Array, rules: Rules) -> pa.Array:
         ending = [replaced(fraction, ".", known.decimal_separator)]
     if grouped:
         whole = replaced(_grouped(whole), ",", known.group_separator)
-    return joined(pc.if_else(pc.starts_with(counts, "-"), "-", ""), whole, *ending)
+    return joined(pc.if_else(is_negative, "-", ""), whole, *ending)
 
 
 def _grouped(digits: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from shared.expressions.cultures import culture
 from shared.formats.encodings import text_bytes
 from shared.formats.kernels import matching, only_where, replaced, with_rows_replaced
-from shared.formats.types import may_be_misparsed
+from shared.formats.types import is_text, may_be_misparsed
 from shared.mapping.numbers import grammar, group_separators
 from shared.mapping.rules import Rules
 
@@ -25,10 +25,23 @@ def cast(column: pa.Array, kind: pa.DataType, culture_name: str) -> pa.Array:
         column = replaced(column, point, ".")
     # Cast by way of text, since Arrow's direct casts between decimals and floats round.
     by_digits = pa.types.is_decimal(column.type) != pa.types.is_decimal(kind) or column.type == pa.float32()
-    converted = (column.cast(pa.string()) if by_digits else column).cast(kind)
+    column = column.cast(pa.string()) if by_digits or is_text(column.type) else column
+    if is_text(column.type) and _may_be_misread(column, kind):
+        raise pa.ArrowInvalid
+    converted = column.cast(kind)
     if may_be_misparsed(converted):
         raise pa.ArrowInvalid
     return converted
+
+
+def _may_be_misread(texts: pa.Array, kind: pa.DataType) -> bool:
+    """Arrow reads `0x10` as an integer, and lets a decimal of over 38 digits wrap around to one that fits."""
+    if pa.types.is_floating(kind):
+        return False
+    data = bytes(text_bytes(texts))
+    if not pa.types.is_decimal(kind):
+        return b"x" in data or b"X" in data
+    return b"e" in data or b"E" in data or (pc.max(pc.binary_length(texts)).as_py() or 0) + kind.scale > 38
 
 
 def parse(texts: pa.Array, kind: pa.DataType, culture_name: str, rules: Rules) -> pa.Array:
@@ -47,12 +60,9 @@ def parse(texts: pa.Array, kind: pa.DataType, culture_name: str, rules: Rules) -
     fitting = matching(texts, _fixed_point(whole, scale))
     if fitting.null_count == texts.null_count:
         return fitting.cast(kind)
-    # The digits to cut off are first read into a type with room for them.
-    room = (38 if whole + scale <= 28 else 76) - whole
-    texts = matching(texts, _fixed_point(whole, room))
-    wide = texts.cast((pa.decimal128 if room + whole == 38 else pa.decimal256)(room + whole, room))
-    cut = wide.cast(kind if pa.types.is_decimal(kind) else pa.decimal128(whole), safe=False)
-    return (cut if may_cut else only_where(pc.equal(cut.cast(wide.type), wide), cut)).cast(kind)
+    # Digits are cut from the text, since Arrow's division of decimals is wrong for some, such as 2**64 - 1.
+    kept, extra = rf"(\.\d{{{scale}}})" if scale else r"()\.", r"\d*$" if may_cut else "0*$"
+    return matching(pc.replace_substring_regex(texts, kept + extra, r"\1"), _fixed_point(whole, scale)).cast(kind)
 
 
 def exact_texts(texts: pa.Array, culture_name: str) -> pa.Array:
