@@ -45,6 +45,17 @@ def floor_divmod(numbers: pa.Array, divisor: int) -> tuple[pa.Array, pa.Array]:
     return pc.subtract(quotients, borrowed), pc.add(rests, pc.multiply(borrowed, divisor))
 
 
+def rounded_digits(decimals: pa.Array, scale: int, half_up: bool = True) -> pa.Array:
+    """The digits of each size at a smaller scale, without a point or leading zeros. The type needs a digit to spare.
+
+    Arrow's own rounding and cutting of decimals is wrong for some, such as 2**64 - 1.
+    """
+    kind, dropped = decimals.type, decimals.type.scale - scale
+    whole = (pa.decimal128 if kind.bit_width == 128 else pa.decimal256)(kind.precision)
+    counts = pc.add(pc.abs(decimals.view(whole)), pa.scalar(5 * 10 ** (dropped - 1) * half_up, whole))
+    return pc.ascii_ltrim(sliced(pc.ascii_lpad(counts.cast(pa.string()), dropped, "0"), 0, -dropped), "0")
+
+
 def sliced(texts: pa.Array, start: int, stop: int) -> pa.Array:
     """`text[start:stop]` for each value, counted in bytes."""
     return pc.binary_slice(texts.view(pa.binary()), start, stop).view(texts.type)

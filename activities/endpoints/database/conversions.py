@@ -9,6 +9,8 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared.formats.kernels import rounded_digits
+
 _UNITS = {"s": "second", "ms": "millisecond"}
 _HALF_UP = "half_towards_infinity"
 _WIDE_SCALE = 37
@@ -60,8 +62,10 @@ def _rounded(values: pa.Array, target: pa.DataType, mode: str) -> pa.Array:
     if pa.types.is_floating(values.type) and target.scale < 20:
         texts = pc.if_else(pc.less(pc.abs(values), 1e-20), "0", texts)
     usable = pc.match_substring_regex(texts, r"^[-+]?\d{1,37}(\.\d{1,37})?$|^-?\d(\.\d{1,17})?[eE][-+]?(1?\d|20)$")
-    wide = pc.if_else(usable, texts, None).cast(pa.decimal256(76, _WIDE_SCALE))
-    rounded = pc.round(wide, target.scale, round_mode=mode).cast(pa.decimal256(76, target.scale))
+    wide = pc.if_else(usable, texts, None).cast(pa.decimal256(75, _WIDE_SCALE))
+    signs = pc.if_else(pc.starts_with(texts, "-"), "-0", "0")
+    counts = pc.binary_join_element_wise(signs, rounded_digits(wide, target.scale, mode == _HALF_UP), "")
+    rounded = counts.cast(pa.decimal256(76)).view(pa.decimal256(76, target.scale))
     with suppress(pa.ArrowInvalid):
         if rounded.null_count == values.null_count:
             return rounded.cast(target)

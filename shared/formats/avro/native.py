@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from fastavro.write import Writer
 
-from shared.formats.avro import PRIMITIVES
+from shared.formats.avro import LOGICAL, PRIMITIVES
 from shared.formats.byte_text import uuid_text
 from shared.formats.columns import one_batch
 from shared.formats.json.encoding import json_text
@@ -44,16 +44,48 @@ def decode(blocks: Sequence[Any], schema: Any, fields: Sequence[pa.Field]) -> li
         with closing(Scratch()) as scratch:
             path = scratch.path / "blocks.avro"
             with path.open("wb") as file:
-                Writer(file, schema).write_block(_as_one_block(blocks))
+                Writer(file, _with_checked_unions(schema)).write_block(_as_one_block(blocks))
             # With one partition, rows keep their order.
             context = SessionContext(SessionConfig().with_target_partitions(1).with_batch_size(max(count, 1)))
             batch = one_batch(context.read_avro(path).limit(count + 1).to_arrow_table())
-        columns = [_as_field(column, field) for column, field in zip(batch.columns, fields, strict=True)]
+        columns = [
+            _as_field(_as_nullable(column, written["type"]), field)
+            for column, written, field in zip(batch.columns, schema["fields"], fields, strict=True)
+        ]
         for column in columns:
             column.validate(full=True)
     except Exception:  # DataFusion raises nothing more specific.
         return None
     return columns if batch.num_rows == count else None
+
+
+def _is_nullable(kind: Any) -> bool:
+    """A union of null and a type without a name or attributes, since the library fails on others in a wider union."""
+    plain = [*PRIMITIVES, *({"type": base, "logicalType": logical} for base, logical in LOGICAL)]
+    return isinstance(kind, list) and len(kind) == 2 and "null" in kind and all(option in plain for option in kind)
+
+
+def _with_checked_unions(schema: Any) -> Any:
+    """The library checks a union's index only if it is more than a nullable type, so such columns get a third type."""
+    fields = [
+        field | {"type": [*field["type"], "int" if "boolean" in field["type"] else "boolean"]}
+        if _is_nullable(field["type"])
+        else field
+        for field in schema["fields"]
+    ]
+    return schema | {"fields": fields}
+
+
+def _as_nullable(column: pa.Array, kind: Any) -> pa.Array:
+    """Undoes `_with_checked_unions`."""
+    if not _is_nullable(kind):
+        return column
+    if len(column.field(2)):
+        raise ValueError("a union's index is out of range")
+    values = column.field(index := 1 - kind.index("null"))
+    if len(values) == len(column):
+        return values
+    return values.take(pc.if_else(pc.equal(column.type_codes, index), column.offsets, None))
 
 
 def _as_one_block(blocks: Sequence[Any]) -> Any:

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.expressions.cultures import culture
-from shared.formats.kernels import inserted, matching, replaced, sliced
+from shared.formats.kernels import inserted, matching, replaced, rounded_digits, sliced
 from shared.formats.text import joined
 from shared.mapping.numbers import style_of
 from shared.mapping.rules import Rules
@@ -24,10 +24,7 @@ def format_numbers(texts: pa.Array, rules: Rules) -> pa.Array:
     texts = matching(texts, rf"-?\d{{1,{_WHOLE}}}(\.\d+)?")
     # Only the first digit that is left out decides the rounding.
     texts = pc.replace_substring_regex(texts, rf"(\.\d{{{most + 1}}})\d+", r"\1")
-    # As a count of its last digit, a number is written without a point or an exponent.
-    counts = pc.abs(texts.cast(pa.decimal128(37, most + 1)).view(pa.decimal128(37)))
-    # Arrow's own rounding of decimals is wrong for some, such as 2**64 - 1.
-    digits = pc.ascii_ltrim(sliced(pc.add(counts, pa.scalar(5, pa.decimal128(1))).cast(pa.string()), 0, -1), "0")
+    digits = rounded_digits(texts.cast(pa.decimal128(37, most + 1)), most)
     is_negative = pc.and_(pc.starts_with(texts, "-"), pc.not_equal(digits, ""))
     whole, ending = pc.ascii_lpad(digits, width + most, "0"), []
     if most:
