@@ -69,16 +69,3 @@ def flattened(document: Document, separator: str) -> Document:
         else:
             flat[name] = value
     return flat
-
-
-def nested(flat: Document, separator: str) -> Document:
-    document: Document = {}
-    for name, value in flat.items():
-        *parents, last = name.split(separator)
-        place: Any = document
-        for parent in parents:
-            place = place.setdefault(parent, {}) if isinstance(place, dict) else None
-        if not isinstance(place, dict) or last in place:
-            raise ValueError(f"the column '{name}' clashes with another, once they are nested")
-        place[last] = value
-    return document

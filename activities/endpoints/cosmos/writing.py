@@ -21,7 +21,7 @@ from activities.endpoints.cosmos.reading import container_name
 from activities.endpoints.truncation import allows_truncation
 from shared.connections.resolver import Dataset
 from shared.cosmos.client import open_container, reason_of
-from shared.cosmos.documents import Document, at_path, digest, for_container, nested, without_system_properties
+from shared.cosmos.documents import Document, at_path, digest, for_container, without_system_properties
 from shared.counts import Counts
 from shared.dataflows.options import DocumentSink
 from shared.dataflows.plan import DELETE, INSERT, OPERATION, UPDATE, UPSERT
@@ -29,6 +29,7 @@ from shared.definitions.cosmos import CosmosSink
 from shared.errors import ActivityError
 from shared.formats.batches import closing_batches, in_parallel
 from shared.formats.documents import document_texts, is_documents
+from shared.formats.json.nesting import nested
 from shared.spool import Spool
 
 _PAGE_ROWS, _PAGE_BYTES = 10_000, 4 << 20
@@ -140,8 +141,7 @@ class ContainerSink:
         yield list(page.values())
 
     def _change(self, operation: int, text: str, separator: str, counts: Counts) -> _Change:
-        document = for_container(text, self._truncates)
-        document = nested(document, separator) if separator else document
+        document = nested(for_container(text, self._truncates), separator, _clash)
         if document.get("id") is None:
             if operation in (UPDATE, DELETE):
                 raise ValueError("it has no id")
@@ -247,3 +247,7 @@ class ContainerSink:
         if values[1:]:
             return [None if value == {} else value for value in values]
         return NonePartitionKeyValue if values[0] == {} else NullPartitionKeyValue if values[0] is None else values[0]
+
+
+def _clash(name: str) -> ValueError:
+    return ValueError(f"the column '{name}' clashes with another, once they are nested")

@@ -1,6 +1,6 @@
 """Writes JSON Lines, or one array."""
 
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
 
@@ -9,6 +9,7 @@ from shared.formats import Format
 from shared.formats.batches import Batches, in_parallel
 from shared.formats.documents import document_texts
 from shared.formats.encodings import text_bytes, text_writer
+from shared.formats.json.nesting import nested
 from shared.formats.json.values import decode, encode
 from shared.formats.text import joined
 
@@ -20,7 +21,8 @@ def write(format: Format, stream: IO[bytes], batches: Batches) -> int:
         texts = document_texts(batch)
         if format.legacy:
             rows = decode(text_bytes(texts), "The first row")
-            texts = pa.array([encode(_nested(row, format.legacy.nesting_separator)) for row in rows], pa.string())
+            separator = format.legacy.nesting_separator
+            texts = pa.array([encode(nested(row, separator, _clash)) for row in rows], pa.string())
         return joined("," if array else "", texts, "\r\n")
 
     put, rows = text_writer(stream, format.dataset.encoding_name, format.continues), 0
@@ -32,15 +34,5 @@ def write(format: Format, stream: IO[bytes], batches: Batches) -> int:
     return rows
 
 
-def _nested(row: dict[str, Any], separator: str) -> dict[str, Any]:
-    """A legacy dataset nests the columns whose names hold its separator."""
-    document: dict[str, Any] = {}
-    for name, value in row.items():
-        *parents, key = name.split(separator) if separator else [name]
-        node = document
-        for parent in parents:
-            node = node.setdefault(parent, {}) if isinstance(node, dict) else node
-        if not isinstance(node, dict) or key in node:
-            raise ActivityError(f"Column '{name}' collides with another when nested. Change nestingSeparator.")
-        node[key] = value
-    return document
+def _clash(name: str) -> ActivityError:
+    return ActivityError(f"Column '{name}' collides with another when nested. Change nestingSeparator.")
